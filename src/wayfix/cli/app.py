@@ -1,0 +1,65 @@
+"""The `wayfix` command."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from wayfix.core.console import notices
+from wayfix.core.errors import InputError
+
+COMMANDS = {
+    "demo": "Localize a simulated robot, or run a named study.",
+    "localize": "Find where a robot was on a map, from lidar and odometry.",
+    "landmarks": "Localize from odometry and sightings of known landmarks.",
+    "track": "Track one object from lidar and radar returns.",
+    "fuse": "Fuse GPS, IMU and odometer into a vehicle's track.",
+    "simulate": "Write a simulated run, with its map and truth.",
+    "survey": "Show where a sensor can and cannot localize on a map.",
+    "plan": "Plan a route on which the robot stays localized.",
+    "solve": "Solve an MDP or POMDP, with bounds on the policy's value.",
+    "tune": "Learn a robot's settings from its own logs.",
+    "batch": "Run many logs, seeds or settings, here or on a cluster.",
+}
+
+app = App(
+    name="wayfix",
+    help="Where a robot was, how sure that is, and which route keeps it sure.",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+for place, (name, purpose) in enumerate(COMMANDS.items()):
+    app.command(f"wayfix.cli.{name}:{name}", name=name, help=purpose, sort_key=place)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and give its exit code: 0 on success, 2 on bad input or usage, 1 otherwise."""
+    handler, level = logging.StreamHandler(), notices.level
+    notices.addHandler(handler)
+    notices.setLevel(logging.INFO)
+    try:
+        return app(list(arguments), exit_on_error=False, print_error=False) or 0
+    except (InputError, CycloptsError) as fault:
+        return _fail(str(fault), 2)
+    except OSError as fault:
+        return _fail(str(fault), 1)
+    except MemoryError:
+        return _fail("out of memory; earlier results are as they were", 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 1)
+    finally:
+        notices.removeHandler(handler)
+        notices.setLevel(level)
+
+
+def _fail(message: str, code: int) -> int:
+    print("wayfix:", " ".join(message.splitlines()), file=sys.stderr)
+    return code
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,81 @@
+"""The flags that every command has, and how every command ends."""
+
+import math
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from wayfix.core.errors import InputError
+
+if TYPE_CHECKING:
+    from wayfix.jobs.result import Result
+
+Numbers = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+"""A flag such as `--start -1,2,0`; read it with `numbers`."""
+
+
+def numbers(given: str | None, flag: str, form: str) -> Any:
+    """The tuple that a flag of the form "X,Y,YAW" holds, or None if it was not given."""
+    if given is None:
+        return None
+    try:
+        values = tuple(float(part) for part in given.strip(" ()[]").split(","))
+    except ValueError:
+        values = ()
+    if len(values) != len(form.split(",")) or not all(map(math.isfinite, values)):
+        raise InputError(f"{flag} takes {form}, as numbers with commas between, not {given!r}")
+    return values
+
+
+@Parameter(name="*", group="Every command")
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    out: Path | None = None
+    """Folder for the results; wayfix-out/COMMAND if not given."""
+    seed: int | None = None
+    """Seed of every random draw; 0 if not given."""
+    threads: int | None = None
+    """Threads to use; all cores if not given."""
+    settings: Path | None = None
+    """A settings.toml. Flags override it."""
+    set: tuple[str, ...] = ()
+    """Change one setting, as SECTION.KEY=VALUE. May be repeated."""
+    no_report: bool = False
+    """Write no report.html."""
+
+    def changes(self) -> dict[str, Any]:
+        """The pairs of `--set`. A value is TOML, or else a bare word."""
+        changes = {}
+        for pair in self.set:
+            key, equals, value = (part.strip() for part in pair.partition("="))
+            if not equals:
+                raise InputError(f"--set takes KEY=VALUE, not {pair!r}")
+            try:
+                changes[key] = tomllib.loads(f"value = {value}")["value"]
+            except tomllib.TOMLDecodeError:
+                changes[key] = value
+        return changes
+
+    def run(self, command: str, job: Callable[..., "Result"], *inputs: Any, **options: Any) -> "Result":
+        """Call `job` with these flags as its `settings`, `seed` and `threads`; save its result and print its lines."""
+        from wayfix.core.parallel import thread_count
+        from wayfix.io.results import check_writable
+        from wayfix.settings.file import resolve
+
+        folder = self.out or Path("wayfix-out", command)
+        check_writable(folder, ["summary.json"])  # refuse before long work, not after
+        settings = resolve(self.settings, self.changes())
+        result = job(*inputs, settings=settings, seed=self.seed, threads=thread_count(self.threads), **options)
+        if self.settings:
+            result.inputs += (self.settings,)
+        result.save(folder, report=not self.no_report)
+        print(f"Results: {folder}" if self.no_report else f"Report: {folder / 'report.html'}")
+        print(*result.lines(), sep="\n")
+        return result
+
+
+DEFAULTS = Common()

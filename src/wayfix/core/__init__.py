@@ -1,0 +1,1 @@
+"""Geometry, beliefs, logs, errors and compilation: what every other layer stands on."""

@@ -1,0 +1,98 @@
+"""Laser logs: what every reader and the simulator give."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wayfix.core.errors import InputError, within_limit
+from wayfix.core.types import Array, Pose
+
+MAX_BEAMS = 100_000
+AT_REST: Pose = (0.0, 0.0, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Laser:
+    """A planar rangefinder: a lidar, or a few beams at any angles. Scans of one geometry share one Laser."""
+
+    angles: Array
+    """Each beam's angle in the laser's own frame, in radians, in the order measured."""
+    range_max: float = 80.0
+    """Metres. A reading at or past this, +inf included, is no return."""
+    range_min: float = 0.0
+    """Metres. A reading under this, zero or NaN carries no information."""
+    mount: Pose = AT_REST
+    """The laser's pose on the robot's base."""
+    upside_down: bool = False
+    time_increment: float = 0.0
+    """Seconds from one beam to the next; 0 if unknown."""
+    name: str = "laser"
+
+    def __post_init__(self) -> None:
+        angles = np.asarray(self.angles, dtype=float)
+        if angles.ndim != 1 or not np.isfinite(angles).all():
+            raise InputError(f"{self.name}: angles must be a row of finite numbers, one for each beam")
+        within_limit(f"{self.name}: beams in a scan", len(angles), MAX_BEAMS)
+        if len(self.mount) != 3 or not np.isfinite(self.mount).all():
+            raise InputError(f"{self.name}: the mount must be three finite numbers: x, y, yaw")
+        if not self.range_min < self.range_max:
+            raise InputError(f"{self.name}: range_min {self.range_min} must be under range_max {self.range_max}")
+        object.__setattr__(self, "angles", angles)
+
+    @cached_property
+    def bearings(self) -> Array:
+        """Each beam's direction in the base's frame."""
+        return self.mount[2] + (-self.angles if self.upside_down else self.angles)
+
+
+class Scan(NamedTuple):
+    """One sweep, with the odometry at its first beam."""
+
+    t: float
+    odometry: Pose
+    """The base in the odometry frame."""
+    ranges: Array
+    """float32 metres, as the driver gave them."""
+    laser: Laser
+    velocity: Pose = AT_REST
+    """The base's forward, leftward and turning speed, to correct for motion during the sweep."""
+
+
+@dataclass(frozen=True)
+class LaserLog:
+    """A stream of scans in the log's order. Each pass over it reads the source again, so it is never held whole."""
+
+    scans: Callable[[], Iterator[Scan]]
+    name: str = "log"
+    count: int | None = None
+    """About how many scans there are, where the source says."""
+    choices: dict[str, str] = field(default_factory=dict)
+    """What the reader picked, such as topics and frames, for the user to check."""
+    files: tuple[Path, ...] = ()
+    """What it reads, so that no result overwrites it."""
+
+    def __iter__(self) -> Iterator[Scan]:
+        return self.scans()
+
+    @classmethod
+    def from_arrays(cls, t: ArrayLike, odometry: ArrayLike, ranges: ArrayLike, laser: Laser) -> "LaserLog":
+        """A log from times (n,), odometry poses (n, 3) and ranges (n, beams)."""
+        times, poses = np.asarray(t, dtype=float), np.asarray(odometry, dtype=float)
+        readings = np.ascontiguousarray(ranges, dtype=np.float32)
+        count = times.size
+        if times.ndim != 1 or poses.shape != (count, 3) or readings.shape != (count, len(laser.angles)):
+            raise InputError(
+                f"t, odometry and ranges must have shapes (n,), (n, 3) and (n, {len(laser.angles)}), "
+                f"not {times.shape}, {poses.shape} and {readings.shape}"
+            )
+
+        def scans() -> Iterator[Scan]:
+            for time, (x, y, yaw), row in zip(times.tolist(), poses.tolist(), readings, strict=True):
+                yield Scan(time, (x, y, yaw), row, laser)
+
+        return cls(scans, "arrays", count)

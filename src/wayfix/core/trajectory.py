@@ -1,0 +1,32 @@
+"""Timed planar poses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wayfix.core.geometry import wrap
+from wayfix.core.types import Array
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """Times in seconds, shape (n,), and poses x, y, yaw, shape (n, 3)."""
+
+    t: Array
+    poses: Array
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    def sorted(self) -> "Trajectory":
+        """With strictly rising times; of poses that share a time, the last stands."""
+        order = np.argsort(self.t, kind="stable")
+        keep = order[np.diff(self.t[order], append=np.inf) > 0]
+        return Trajectory(self.t[keep], self.poses[keep])
+
+    def at(self, t: Array) -> Array:
+        """Poses at times `t`, shape (m, 3): linear between samples, and held at the ends."""
+        path = self.sorted()
+        x, y, yaw = path.poses.T
+        x, y, yaw = (np.interp(t, path.t, column) for column in (x, y, np.unwrap(yaw)))
+        return np.column_stack([x, y, wrap(yaw)])

@@ -1,0 +1,1 @@
+"""Bayes filters: predict and update on a belief."""

@@ -1,0 +1,91 @@
+"""The one result writer: all of a result's files appear, or none, and nothing of the user's is overwritten."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from wayfix.core.errors import InputError, reading
+
+FORMAT_VERSION = 1
+MANIFEST = ".wayfix.json"
+"""Holds the format version, and a digest of each file that wayfix wrote in its folder."""
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write tables that may hold NumPy values. NaN becomes null."""
+    options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS | orjson.OPT_APPEND_NEWLINE
+    path.write_bytes(orjson.dumps(content, option=options))
+
+
+def check_writable(folder: Path, names: Iterable[str]) -> None:
+    """Refuse a folder in which one of `names` is not as wayfix left it."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: this is a file; --out takes a folder")
+    ours = _manifest(folder)
+    for name in names:
+        target = folder / name
+        if os.path.lexists(target) and not _untouched(target, ours.get(name)):
+            cause = "it has changed since wayfix wrote it" if name in ours else "wayfix did not write it"
+            raise InputError(f"{target}: not overwritten, as {cause}; move it or choose another --out")
+
+
+def publish(folder: Path, write: Callable[[Path], None], inputs: Iterable[Path] = (), drop: Iterable[str] = ()) -> None:
+    """Have `write` fill a scratch folder, then move its files into `folder`.
+
+    Files named in `drop` belong to an earlier result, and go if this one has none and they are as wayfix left them.
+    """
+    check_writable(folder, ())
+    with reading(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".wayfix-", dir=folder)
+    with scratch:
+        stage = Path(scratch.name)
+        write(stage)
+        digests = {path.relative_to(stage).as_posix(): _digest(path) for path in stage.rglob("*") if path.is_file()}
+        changed = [name for name, digest in digests.items() if not _untouched(folder / name, digest)]
+        sources = [path.resolve() for path in inputs]
+        for name in changed:
+            target = folder / name
+            if target.exists() and target.resolve() in sources:
+                raise InputError(f"{target}: not overwritten, as it is an input of this run; choose another --out")
+        check_writable(folder, changed)
+        ours = _manifest(folder)
+        stale = [name for name in drop if name not in digests and _untouched(folder / name, ours.get(name))]
+        # Whole before the first move, so that a full disk cannot stop the moves halfway.
+        write_json(stage / MANIFEST, {"format_version": FORMAT_VERSION, "files": ours | digests})
+        for name in changed:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        _move_all([(stage / name, folder / name) for name in [*changed, MANIFEST]])
+        for name in stale:
+            (folder / name).unlink()
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    try:
+        for source, target in moves:
+            source.replace(target)
+    except KeyboardInterrupt:  # finish first: half of one result beside half of another is worse than either
+        _move_all([(source, target) for source, target in moves if source.exists()])
+        raise
+
+
+def _manifest(folder: Path) -> dict[str, str]:
+    path = folder / MANIFEST
+    if not path.exists():
+        return {}
+    with reading(path, orjson.JSONDecodeError, KeyError, TypeError):
+        return dict(orjson.loads(path.read_bytes())["files"])
+
+
+def _untouched(path: Path, digest: str | None) -> bool:
+    return path.is_file() and _digest(path) == digest
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

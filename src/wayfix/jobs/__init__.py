@@ -1,0 +1,1 @@
+"""Inputs and settings in, a result out: what each command runs."""

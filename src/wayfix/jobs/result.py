@@ -1,0 +1,71 @@
+"""What every job returns."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from wayfix.core.types import FilePath
+from wayfix.io.results import FORMAT_VERSION, publish, write_json
+from wayfix.report.page import Page
+from wayfix.settings.file import Settings, resolve
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+
+def paths_among(*sources: object) -> tuple[Path, ...]:
+    """Those of a job's arguments that are files, for `Result.inputs`."""
+    return tuple(Path(source) for source in sources if isinstance(source, str | PathLike))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Result(ABC):
+    """A job's arrays, with its summary, pictures and files."""
+
+    summary: dict[str, Any]
+    """The figures of summary.json."""
+    settings: Settings
+    """As resolved: passing them back repeats the run exactly."""
+    inputs: tuple[Path, ...] = ()
+    """The files that the job read, which `save` never overwrites."""
+
+    sections: ClassVar[tuple[str, ...]] = ()
+    """The sections of the settings that the job uses."""
+
+    @abstractmethod
+    def lines(self) -> list[str]:
+        """What the command prints. The last line is the verdict."""
+
+    @abstractmethod
+    def page(self) -> Page:
+        """The report. Its first figure is the main one."""
+
+    @abstractmethod
+    def write(self, folder: Path) -> None:
+        """Write the job's own files into an empty folder."""
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+    def figure(self) -> "go.Figure":
+        """The report's main figure, for a notebook or for further drawing."""
+        return self.page().main_figure().to_plotly()
+
+    def save(self, folder: FilePath, *, report: bool = True) -> None:
+        """Write the job's files, summary.json, settings.toml and report.html: all of them or none."""
+        earlier = Path(folder, "settings.toml")
+
+        def write_all(stage: Path) -> None:
+            self.write(stage)
+            write_json(stage / "summary.json", {"format_version": FORMAT_VERSION, **self.summary})
+            text = self.settings.to_toml(self.sections)
+            # A settings file that drove this run from inside its folder already repeats it; keep its comments.
+            drove_it = earlier.resolve() in [path.resolve() for path in self.inputs]
+            if not (drove_it and resolve(earlier).to_toml(self.sections) == text):
+                (stage / "settings.toml").write_text(text, encoding="utf-8")
+            if report:
+                (stage / "report.html").write_text(self.page().html(), encoding="utf-8")
+
+        publish(Path(folder), write_all, self.inputs, drop=["report.html"])

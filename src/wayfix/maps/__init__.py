@@ -1,0 +1,1 @@
+"""Occupancy grids, their distance fields and the ray caster."""

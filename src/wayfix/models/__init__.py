@@ -1,0 +1,1 @@
+"""Motion and sensor models. Each is written once, for blocks laid out (dimension, count)."""

@@ -1,0 +1,1 @@
+"""Roadmaps, and search in belief space."""

@@ -1,0 +1,1 @@
+"""Markov decision processes, fully or partly observed."""

@@ -1,0 +1,1 @@
+"""The one settings format. Each section has a file, and each field its unit and meaning."""

@@ -1,0 +1,72 @@
+"""A whole settings file: one file describes a robot, and each command takes the sections that it needs."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any, TypeAlias
+
+import numpy as np
+import tomli_w
+from pydantic import Field
+
+from wayfix.core.errors import InputError
+from wayfix.core.types import FilePath
+from wayfix.settings.fuse import FuseSettings
+from wayfix.settings.landmarks import LandmarkSettings
+from wayfix.settings.localize import FilterSettings, LaserSettings, MotionSettings, StartSettings
+from wayfix.settings.log import LogSettings
+from wayfix.settings.planner import PlannerSettings
+from wayfix.settings.section import Section, read_toml, validated
+from wayfix.settings.solver import SolverSettings
+from wayfix.settings.track import TrackSettings
+
+FORMAT_VERSION = 1
+
+
+class Settings(Section):
+    """Every setting, with its default."""
+
+    format_version: int = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
+    """The version of this file's format."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Seeds every random draw. The same seed gives the same bits at any thread count."""
+    start: StartSettings = Field(default_factory=StartSettings)
+    log: LogSettings = Field(default_factory=LogSettings)
+    motion: MotionSettings = Field(default_factory=MotionSettings)
+    laser: LaserSettings = Field(default_factory=LaserSettings)
+    filter: FilterSettings = Field(default_factory=FilterSettings)
+    track: TrackSettings = Field(default_factory=TrackSettings)
+    landmarks: LandmarkSettings = Field(default_factory=LandmarkSettings)
+    fuse: FuseSettings = Field(default_factory=FuseSettings)
+    planner: PlannerSettings = Field(default_factory=PlannerSettings)
+    solver: SolverSettings = Field(default_factory=SolverSettings)
+
+    def to_toml(self, sections: Iterable[str]) -> str:
+        """The text of a file that holds `sections`, with every default spelled out."""
+        keep = {"format_version", "seed", *sections}
+        return tomli_w.dumps(self.model_dump(mode="json", include=keep, exclude_none=True))
+
+
+SettingsSource: TypeAlias = Settings | Mapping[str, Any] | FilePath | None
+
+
+def resolve(source: SettingsSource = None, changes: Mapping[str, Any] | None = None) -> Settings:
+    """Settings from a file, nested tables or an object, then `changes` such as {"filter.beams": 90}.
+
+    A change to None is no change, so that a job can pass its optional arguments as they are.
+    """
+    if isinstance(source, str | PathLike):
+        source = validated(Settings, read_toml(source), source)
+    elif not isinstance(source, Settings):
+        source = validated(Settings, source or {}, "settings")
+    tables = source.model_dump(exclude_unset=True)
+    for key, value in (changes or {}).items():
+        if value is None:
+            continue
+        *sections, name = key.split(".")
+        table = tables
+        for section in sections:
+            table = table.setdefault(section, {})
+            if not isinstance(table, dict):
+                raise InputError(f"settings: unknown setting {key}; {section} is a value, not a section")
+        table[name] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return validated(Settings, tables, "settings")

@@ -1,0 +1,23 @@
+"""Where in a recording the scans and odometry are."""
+
+from wayfix.core.types import Pose
+from wayfix.settings.section import Section
+
+
+class LogSettings(Section):
+    """Topics, frames and the laser's mount. What is not set is found from the log."""
+
+    scan_topics: tuple[str, ...] | None = None
+    """The LaserScan topic of each laser to use."""
+    odometry_topic: str | None = None
+    """An Odometry topic, or a tf topic to take odometry from."""
+    odometry_frame: str | None = None
+    """The fixed frame of odometry."""
+    base_frame: str | None = None
+    """The robot's frame, whose pose is estimated."""
+    mount: Pose | None = None
+    """The laser's x, y and yaw on the base, in place of the log's own [m, m, rad]."""
+    upside_down: bool | None = None
+    """Whether the laser is upside down, in place of what the log says."""
+    clock_offset: float = 0.0
+    """Added to a scan's stamp to find its odometry [s]."""

@@ -1,0 +1,55 @@
+"""What all sections share: strict validation, and errors of one line."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from wayfix.core.errors import InputError, reading, way_out
+from wayfix.core.types import FilePath
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Section(BaseModel):
+    """A table of a TOML file. The docstring under a field is its description, and ends with its unit."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+def read_toml(path: FilePath) -> dict[str, Any]:
+    """The tables of a TOML file."""
+    with reading(path, tomllib.TOMLDecodeError):
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+
+
+def validated(model: type[M], values: Mapping[str, Any], source: object) -> M:
+    """`values` as a `model`, or an InputError that names `source` and the first bad key."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as failure:
+        fault = failure.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden":
+            known = _keys_beside(model, fault["loc"][:-1])
+            raise InputError(f"{source}: unknown setting {key}; {way_out(str(fault['loc'][-1]), known)}") from None
+        cause = fault["msg"].removeprefix("Value error, ")
+        given = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r:.60})"
+        raise InputError(f"{source}: {key + ': ' if key else ''}{cause[0].lower()}{cause[1:]}{given}") from None
+
+
+def _keys_beside(model: type[BaseModel], place: tuple[int | str, ...]) -> list[str]:
+    for step in place:
+        if isinstance(step, str) and step in model.model_fields:
+            model = _table_in(model.model_fields[step].annotation) or model
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _table_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_table_in, get_args(annotation))), None)

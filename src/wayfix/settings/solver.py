@@ -1,0 +1,7 @@
+"""Settings: solving MDPs and POMDPs."""
+
+from wayfix.settings.section import Section
+
+
+class SolverSettings(Section):
+    """Solving MDPs and POMDPs."""

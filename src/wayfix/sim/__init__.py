@@ -1,0 +1,1 @@
+"""Simulated robots, drawn from the filters' own models."""
