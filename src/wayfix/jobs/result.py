@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from wayfix.core.types import FilePath
 from wayfix.io.results import FORMAT_VERSION, publish, write_json
@@ -31,8 +31,10 @@ class Result(ABC):
     inputs: tuple[Path, ...] = ()
     """The files that the job read, which `save` never overwrites."""
 
-    sections: ClassVar[tuple[str, ...]] = ()
-    """The sections of the settings that the job uses."""
+    @property
+    @abstractmethod
+    def sections(self) -> tuple[str, ...]:
+        """The sections of the settings that the job uses."""
 
     @abstractmethod
     def lines(self) -> list[str]:

@@ -39,6 +39,8 @@ class Settings(Section):
     fuse: FuseSettings = Field(default_factory=FuseSettings)
     planner: PlannerSettings = Field(default_factory=PlannerSettings)
     solver: SolverSettings = Field(default_factory=SolverSettings)
+    study: dict[str, Any] = Field(default_factory=dict)
+    """The options of the study that `wayfix demo NAME` runs."""
 
     def to_toml(self, sections: Iterable[str]) -> str:
         """The text of a file that holds `sections`, with every default spelled out."""
