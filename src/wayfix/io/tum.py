@@ -1,0 +1,40 @@
+"""TUM trajectories: `t x y z qx qy qz qw`, one pose a line."""
+
+import numpy as np
+
+from wayfix.core.geometry import yaw_of
+from wayfix.core.trajectory import Trajectory
+from wayfix.core.types import FilePath
+from wayfix.io.tables import Column, read_table, write_table
+
+_NAMES = {
+    "t": ("t", "time", "timestamp", "stamp"),
+    "x": ("x", "tx"),
+    "y": ("y", "ty"),
+    "z": ("z", "tz"),
+    **{name: (name,) for name in ("qx", "qy", "qz", "qw")},
+}
+
+
+def read_tum(path: FilePath) -> Trajectory:
+    """The planar poses of a TUM file, in its order. A header that names all eight columns may reorder them."""
+    table = read_table(path, header=None)
+    columns: list[Column] = [name for aliases in _NAMES.values() if (name := table.find(*aliases))]
+    if len(columns) < 8:
+        table.require_width(8, 8, "the 8 of a TUM trajectory: t x y z qx qy qz qw")
+        columns = list(range(8))
+    t, x, y = table.times(columns[0]), table.numbers(columns[1], unit="m"), table.numbers(columns[2], unit="m")
+    qx, qy, qz, qw = (table.numbers(column) for column in columns[4:])
+    if (wrong := np.flatnonzero(np.abs(qx * qx + qy * qy + qz * qz + qw * qw - 1) > 0.1)).size:
+        table.refuse(columns[7], wrong[0], "does not end a unit quaternion; the columns are t x y z qx qy qz qw")
+    return Trajectory(t, np.column_stack([x, y, yaw_of(qx, qy, qz, qw)]))
+
+
+def write_tum(path: FilePath, trajectory: Trajectory) -> None:
+    """Write the finite poses with strictly rising times, as evo requires."""
+    finite = np.isfinite(trajectory.t) & np.isfinite(trajectory.poses).all(axis=1)
+    track = Trajectory(trajectory.t[finite], trajectory.poses[finite]).sorted()
+    x, y, yaw = track.poses.astype(float).T
+    zero = np.zeros(len(track), dtype=np.int8)
+    columns = dict(zip(_NAMES, (track.t, x, y, zero, zero, zero, np.sin(yaw / 2), np.cos(yaw / 2)), strict=True))
+    write_table(path, columns, {"x": 6, "y": 6, "qz": 9, "qw": 9}, separator=" ", header=False)
