@@ -16,19 +16,33 @@ _VALUE = re.compile(rf"{_NUMBER}|({_DATE})([t ]{_CLOCK})?|{_CLOCK}|[-+]?(nan|inf
 _BRACKETS = re.compile(r"\s*[\[(]([^\])]*)[\])]")
 
 _DEGREE = 0.017453292519943295
-UNITS: dict[str, dict[str, float]] = {
-    "s": {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1e-3, "msec": 1e-3, "millis": 1e-3, "milliseconds": 1e-3}
-    | {"us": 1e-6, "μs": 1e-6, "usec": 1e-6, "micros": 1e-6, "microseconds": 1e-6, "ns": 1e-9, "nsec": 1e-9}
-    | {"nanoseconds": 1e-9, "min": 60, "h": 3600, "days": 86400},
-    "m": {"m": 1, "meters": 1, "metres": 1, "cm": 0.01, "mm": 1e-3, "km": 1e3, "ft": 0.3048, "feet": 0.3048},
-    "m/s": {"m/s": 1, "ms": 1, "mps": 1, "ms-1": 1, "cm/s": 0.01, "mm/s": 1e-3, "mph": 0.44704}
-    | dict.fromkeys(["km/h", "kmh", "kph", "kmph"], 1 / 3.6)
-    | dict.fromkeys(["kn", "kt", "kts", "knots"], 1852 / 3600),
-    "m/s2": {"m/s2": 1, "m/s/s": 1, "ms2": 1, "ms-2": 1, "mps2": 1, "g": 9.80665, "mg": 9.80665e-3},
-    "rad": {"rad": 1, "radians": 1, "deg": _DEGREE, "degrees": _DEGREE, "°": _DEGREE},
-    "deg": {"deg": 1, "degrees": 1, "°": 1, "rad": 1 / _DEGREE, "radians": 1 / _DEGREE},
-    "rad/s": {"rad/s": 1, "rad/sec": 1, "rads": 1, "rads-1": 1, "radps": 1, "1/s": 1}
-    | dict.fromkeys(["deg/s", "deg/sec", "degs", "dps", "°/s"], _DEGREE),
+_SPELLINGS: dict[str, dict[str, float]] = {
+    "s": {
+        "s sec secs seconds": 1,
+        "ms msec millis milliseconds": 1e-3,
+        "us μs usec micros microseconds": 1e-6,
+        "ns nsec nanoseconds": 1e-9,
+        "min minutes": 60,
+        "h hours": 3600,
+        "days": 86400,
+    },
+    "m": {"m meters metres": 1, "cm": 0.01, "mm": 1e-3, "km": 1e3, "ft feet": 0.3048},
+    "m/s": {
+        "m/s m/sec ms mps ms-1": 1,
+        "cm/s": 0.01,
+        "mm/s": 1e-3,
+        "km/h kmh kph kmph": 1 / 3.6,
+        "mph": 0.44704,
+        "kn kt kts knots": 1852 / 3600,
+    },
+    "m/s2": {"m/s2 m/s/s ms2 ms-2 mps2": 1, "g": 9.80665, "mg": 9.80665e-3},
+    "rad": {"rad radians": 1, "deg degrees °": _DEGREE},
+    "deg": {"deg degrees ° °n °e": 1, "rad radians": 1 / _DEGREE},
+    "rad/s": {"rad/s rad/sec rads rads-1 radps 1/s": 1, "deg/s deg/sec degs dps °/s": _DEGREE},
+}
+UNITS = {
+    unit: {name: factor for names, factor in factors.items() for name in names.split()}
+    for unit, factors in _SPELLINGS.items()
 }
 """For each unit that a caller may ask for, the factor from each unit that a header may state."""
 _KNOWN_UNITS = {name for spellings in UNITS.values() for name in spellings}

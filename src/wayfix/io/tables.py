@@ -164,7 +164,9 @@ class Table:
             if (grouped & ~unsure).any():
                 text = text.str.replace_all(group, "", literal=True).zip_with(grouped.fill_null(False), text)
             elif (marked == unsure).all():
-                self.refuse(column, unsure.arg_true()[0], "may have a decimal or a thousands mark; write it like 1234.5")
+                self.refuse(
+                    column, unsure.arg_true()[0], "may have a decimal or a thousands mark; write it like 1234.5"
+                )
         return text.str.replace(",", ".", literal=True)
 
     def _complete(self, column: Column, values: Array, missing: float | None) -> Array:

@@ -1,0 +1,36 @@
+"""Decompression within limits, so that a small file cannot fill the memory or the disk."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from wayfix.core.errors import within_limit
+
+MAX_CHUNK_BYTES = 2**29
+"""The most that one chunk or message of a bag may hold."""
+MAX_EXPANSION = 200
+"""How many times its own size a file may decompress to, beyond `MAX_CHUNK_BYTES`. Real logs stay under 20."""
+BLOCK_BYTES = 2**20
+
+
+def blocks_of(path: Path, opener: Callable[..., Any]) -> Iterator[bytes]:
+    """A file's content in blocks, through an `opener` such as gzip.open."""
+    limit, total = MAX_CHUNK_BYTES + MAX_EXPANSION * path.stat().st_size, 0
+    with opener(path, "rb") as stream:
+        while block := stream.read(BLOCK_BYTES):
+            total += len(block)
+            within_limit(f"{path}: bytes after decompression", total, limit)
+            yield block
+
+
+def unpack(decompressor: Any, data: bytes, source: Path) -> bytes:
+    """One compressed chunk, through a new bz2, LZ4 or Zstandard `decompressor`."""
+    parts = [decompressor.decompress(data, max_length=4 * BLOCK_BYTES)]
+    total = len(parts[0])
+    while not decompressor.eof:
+        parts.append(decompressor.decompress(b"", max_length=4 * BLOCK_BYTES))
+        if not parts[-1] and not decompressor.eof:
+            raise EOFError("a compressed chunk ends early")
+        total += len(parts[-1])
+        within_limit(f"{source}: bytes in a chunk after decompression", total, MAX_CHUNK_BYTES)
+    return b"".join(parts)
