@@ -40,7 +40,9 @@ class OccupancyGrid:
             cells = cells * np.int8(OCCUPIED)
         if not ((cells == FREE) | (cells == OCCUPIED) | (cells == UNKNOWN)).all():
             raise InputError("a map's cells must be 0 (free), 100 (occupied) or -1 (unknown), or booleans for occupied")
-        object.__setattr__(self, "cells", np.ascontiguousarray(cells, dtype=np.int8))
+        cells = np.array(cells, np.int8, order="C")
+        cells.flags.writeable = False  # what is derived from the cells is cached
+        object.__setattr__(self, "cells", cells)
         object.__setattr__(self, "resolution", float(self.resolution))
         object.__setattr__(self, "origin", tuple(map(float, self.origin)))
 

@@ -32,14 +32,16 @@ class MotionSettings(Section):
     """Turn, drive, turn; a step in any direction; or an arc."""
     along_std: Spread = 0.07
     """Error along the way, per square root of a metre driven [m/√m]."""
-    across_std: Spread = 0.04
+    across_std: Spread = 0.06
     """Error across the way, per square root of a metre driven [m/√m]."""
-    yaw_std: Spread = 0.07
+    yaw_std: Spread = 0.1
     """Heading error per square root of a metre driven [rad/√m]."""
-    turn_std: Spread = 0.07
+    turn_std: Spread = 0.12
     """Heading error per square root of a radian turned [rad/√rad]."""
-    turn_slip_std: Spread = 0.03
+    turn_slip_std: Spread = 0.05
     """Position error per square root of a radian turned [m/√rad]."""
+    slip_chance: float = Field(0.1, ge=0, le=1)
+    """The chance that a step's distance or turn is wholly wrong, as when wheels spin or reversing is misreported."""
     distance_scale: float = Field(1.0, gt=0)
     """True over reported distance."""
     turn_scale: float = Field(1.0, gt=0)
@@ -82,8 +84,22 @@ class FilterSettings(Section):
     """The least that the adaptive count may be."""
     max_particles: ParticleCount = 5000
     """The most that the adaptive count may be."""
+    kld_error: float = Field(0.03, gt=0, le=1)
+    """The Kullback-Leibler distance from the true belief that the adaptive count allows."""
+    resampling: Literal["low-variance", "multinomial"] = "low-variance"
+    """One comb over the weights, or the textbook's independent draws with replacement."""
     beams: int = Field(60, ge=1, le=100_000)
     """Beams of a scan that weigh the particles."""
+    independent_beams: float = Field(25.0, gt=0)
+    """How many independent readings those beams count as. Neighbours share their errors."""
+    update_distance: Spread = 0.1
+    """Driving this far brings a full update [m]."""
+    update_turn: Spread = 0.1
+    """Turning this far brings a full update [rad]."""
+    estimate: Literal["matched", "mean", "median", "density"] = "matched"
+    """The dominant mode's mean matched to each scan; that mean alone; the geometric median; or the density's peak."""
+    recovery: bool = True
+    """Search the map again when scans stop fitting."""
     every_scan: bool = False
     """Run a full update at each scan, moving or not."""
     smooth: bool = False

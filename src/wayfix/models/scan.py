@@ -1,0 +1,54 @@
+"""From a raw scan to the few clean beams that models score."""
+
+from typing import Any
+
+import numpy as np
+
+from wayfix.core.compiled import kernel
+from wayfix.core.elementary import f32, sincos
+from wayfix.core.scans import Scan
+from wayfix.core.types import Array
+
+ORIGIN_X, ORIGIN_Y, BEARING, RANGE, END_X, END_Y = range(6)
+"""Rows of a block of beams: float32, in the frame of the base at the scan's stamp."""
+
+
+def pick_beams(scan: Scan, count: int, *, misses: bool = False) -> Array:
+    """Up to `count` usable beams, evenly spread, shape (6, n), corrected for motion during the sweep.
+
+    Beams with no return are left out, unless `misses` asks for them; their range is then the laser's greatest.
+    """
+    laser = scan.laser
+    geometry = (*laser.mount, laser.range_min, laser.range_max, laser.time_increment)
+    return _pick(scan.ranges, laser.bearings, geometry, scan.velocity, count, misses)
+
+
+@kernel
+def _pick(ranges: Array, bearings: Array, geometry: Any, velocity: Any, count: int, misses: bool) -> Array:
+    mount_x, mount_y, _, range_min, range_max, time_increment = geometry
+    least, most = f32(max(range_min, 1e-6)), f32(range_max)
+    usable, found = np.empty(len(ranges) + 1, np.int32), 0
+    for i in range(len(ranges)):
+        usable[found] = i
+        found += (ranges[i] >= least) & ((ranges[i] < most) | misses)  # NaN fails every comparison
+    count = min(count, found)
+    stride = found / max(count, 1)
+
+    beams = np.empty((6, count), f32)
+    for k in range(count):
+        i = usable[int((k + 0.5) * stride)]
+        beams[ORIGIN_X, k] = i * time_increment
+        beams[BEARING, k] = bearings[i]
+        beams[RANGE, k] = min(ranges[i], most)
+    forward, left, turning = f32(velocity[0]), f32(velocity[1]), f32(velocity[2])
+    for k in range(count):
+        delay = beams[ORIGIN_X, k]
+        sin, cos = sincos(turning * delay)
+        beams[ORIGIN_X, k] = forward * delay + cos * f32(mount_x) - sin * f32(mount_y)
+        beams[ORIGIN_Y, k] = left * delay + sin * f32(mount_x) + cos * f32(mount_y)
+        beams[BEARING, k] += turning * delay
+    for k in range(count):
+        sin, cos = sincos(beams[BEARING, k])
+        beams[END_X, k] = beams[ORIGIN_X, k] + beams[RANGE, k] * cos
+        beams[END_Y, k] = beams[ORIGIN_Y, k] + beams[RANGE, k] * sin
+    return beams

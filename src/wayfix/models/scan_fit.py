@@ -1,0 +1,180 @@
+"""Fitting a scan to the map: moving a pose to where it fits best, and judging how well it then fits."""
+
+from typing import Any
+
+import numpy as np
+
+from wayfix.core.compiled import helper, kernel, summing_kernel
+from wayfix.core.elementary import f32, sincos
+from wayfix.core.geometry import wrap
+from wayfix.core.types import Array
+from wayfix.maps.raycast import cast, i32, u32
+from wayfix.maps.walls import BORDER, Walls
+from wayfix.models.scan import BEARING, END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE
+from wayfix.settings.localize import LaserSettings
+
+MISFIT, HITS, THROUGH, DEPTH_ERROR = range(4)
+"""Columns of a fit: 0 for a perfect scan to 1 for a hopeless one; the shares of end points on a wall and of beams
+that pass through one; and how much deeper in their walls the end points lie than was assumed, in metres."""
+
+# What a beam adds to the misfit. People and furniture cut beams short, but nothing ordinary lets one through a wall.
+SHORT_COST, THROUGH_COST, THROUGH_TO_WALL_COST, ROUGH_HIT_COST = 0.6, 1.0, 0.4, 0.3
+MOST_BEAMS = 128
+INDEPENDENT_BEAMS = 40.0
+TRUE_RANGE = 8.0  # metres over which a map's slight warp grows as large as the noise
+FULL_SAY = 3.0  # a nearer end point has less say in the fit, so that a person beside the robot counts for little
+
+
+class ScanMatcher:
+    """Works on poses (n, 3) in the map's local frame, and on at most MOST_BEAMS beams."""
+
+    def __init__(self, walls: Walls, settings: LaserSettings) -> None:
+        self.walls = walls
+        self.resolution = walls.grid.resolution
+        self.noise = float(np.hypot(settings.range_std, self.resolution))
+
+    def match(self, poses: Array, beams: Array, prior: Array, depth: float, capture: float) -> Array:
+        """Move `poses` to their best fit, held back by a `prior` covariance (3, 3). Returns their fits (n, 4).
+
+        `capture` is the metres from a wall at which end points still pull at first; 0 judges without moving.
+        """
+        terms = self.resolution, self.noise, depth, capture
+        return _match_all(self.walls.squared, self.walls.caster.squares, poses, beams, prior, terms)
+
+    def beam_verdicts(self, pose: Array, beams: Array) -> tuple[Array, Array]:
+        """Whether each beam ends on a wall, and the range at which it goes through one (+inf if it does not)."""
+        work = np.empty(WORK * MOST_BEAMS, f32)
+        terms = self.resolution, self.noise, 0.0, 0.0
+        _judge(self.walls.squared, self.walls.caster.squares, pose, beams, terms, work, np.empty(4))
+        rows = work.reshape(WORK, -1)[:, : beams.shape[1]]
+        return rows[0] < 1, rows[1] * self.resolution
+
+
+# Rows of the working array, at offsets known when compiling so that the compiler can see that they do not overlap.
+WORK = 8
+A, B, C, D, U, V, ARM_X, ARM_Y = range(0, WORK * MOST_BEAMS, MOST_BEAMS)
+
+
+@kernel
+def _match_all(squared: Array, squares: Array, poses: Array, beams: Array, prior: Array, terms: Any) -> Array:
+    fits, work = np.zeros((len(poses), 4)), np.empty(WORK * MOST_BEAMS, f32)
+    for p in range(len(poses)):
+        if terms[3] > 0:
+            fits[p, DEPTH_ERROR] = _match(squared, poses[p], beams, prior, terms, work)
+        _judge(squared, squares, poses[p], beams, terms, work, fits[p])
+    return fits
+
+
+@helper
+def _place_ends(squared: Array, pose: Array, beams: Array, resolution: float, work: Array) -> None:
+    """For each end point: the squared distances at the four cell centres around it, its place among them, its arm."""
+    table, stride, count = squared.reshape(-1), u32(squared.shape[1]), min(beams.shape[1], MOST_BEAMS)
+    last_x, last_y, per_metre = f32(squared.shape[1] - 2), f32(squared.shape[0] - 2), f32(1 / resolution)
+    x, y = f32(pose[0] / resolution + BORDER - 0.5), f32(pose[1] / resolution + BORDER - 0.5)
+    sin, cos = sincos(f32(pose[2]))
+    ends_x, ends_y = beams[END_X], beams[END_Y]
+    for b in range(count):
+        arm_x, arm_y = cos * ends_x[b] - sin * ends_y[b], sin * ends_x[b] + cos * ends_y[b]
+        across, up = x + arm_x * per_metre, y + arm_y * per_metre
+        across, up = across if across > 0 else f32(0), up if up > 0 else f32(0)
+        across, up = across if across < last_x else last_x, up if up < last_y else last_y
+        work[A + b], work[B + b] = np.floor(across), np.floor(up)
+        work[U + b], work[V + b] = across - np.floor(across), up - np.floor(up)
+        work[ARM_X + b], work[ARM_Y + b] = arm_x, arm_y
+    for b in range(count):
+        cell = u32(i32(work[B + b])) * stride + u32(i32(work[A + b]))
+        work[A + b], work[B + b] = table[cell], table[cell + u32(1)]
+        work[C + b], work[D + b] = table[cell + stride], table[cell + stride + u32(1)]
+
+
+@helper
+def _distance(work: Array, b: int) -> tuple[Any, Any, Any]:
+    """An end point's distance to a wall in cells, and its gradient, by bilinear interpolation."""
+    a, right, above, both = np.sqrt(work[A + b]), np.sqrt(work[B + b]), np.sqrt(work[C + b]), np.sqrt(work[D + b])
+    u, v, twist = work[U + b], work[V + b], a - right - above + both
+    return a + u * (right - a) + v * (above - a + u * twist), right - a + v * twist, above - a + u * twist
+
+
+@summing_kernel
+def _match(squared: Array, pose: Array, beams: Array, prior: Array, terms: Any, work: Array) -> float:
+    """Gauss-Newton on end points' signed distances, under a robust kernel that narrows from `capture` to the noise."""
+    resolution, noise, depth, capture = terms
+    count, size = min(beams.shape[1], MOST_BEAMS), f32(resolution)
+    start, offset = (pose[0], pose[1], pose[2]), f32(resolution / 2 - depth)
+    prior_xx, prior_xy, prior_xt, prior_yy, prior_yt, prior_tt = _inverse(
+        prior[0, 0], prior[0, 1], prior[0, 2], prior[1, 1], prior[1, 2], prior[2, 2]
+    )
+    origins_x, origins_y, ranges = beams[ORIGIN_X], beams[ORIGIN_Y], beams[RANGE]
+    width, deeper = max(capture, noise), 0.0
+    for _ in range(12):
+        _place_ends(squared, pose, beams, resolution, work)
+        sin, cos = sincos(f32(pose[2]))
+        xx = xy = xt = yy = yt = tt = gx = gy = gt = pull = mass = f32(0)
+        per_width = f32(1 / (1.5 * width))
+        for b in range(count):
+            distance, nx, ny = _distance(work, b)
+            arm_x, arm_y = work[ARM_X + b], work[ARM_Y + b]
+            ray_x = arm_x - (cos * origins_x[b] - sin * origins_y[b])
+            ray_y = arm_y - (sin * origins_x[b] + cos * origins_y[b])
+            side = f32(1) if nx * ray_x + ny * ray_y < 0 else f32(-1)  # before the wall, or past it
+            residual, nx, ny = side * distance * size - offset, side * nx, side * ny
+            nt = ny * arm_x - nx * arm_y
+            w = f32(1) / (f32(1) + (residual * per_width) * (residual * per_width))
+            w *= w / (f32(1) + (ranges[b] * f32(1 / TRUE_RANGE)) * (ranges[b] * f32(1 / TRUE_RANGE)))
+            xx, xy, xt = xx + w * nx * nx, xy + w * nx * ny, xt + w * nx * nt
+            yy, yt, tt = yy + w * ny * ny, yt + w * ny * nt, tt + w * nt * nt
+            gx, gy, gt = gx + w * nx * residual, gy + w * ny * residual, gt + w * nt * residual
+            pull, mass = pull + w * residual, mass + w
+        deeper = -pull / (mass + 1e-6)
+        k = min(1.0, INDEPENDENT_BEAMS / count) / noise**2
+        dx, dy, dt = pose[0] - start[0], pose[1] - start[1], pose[2] - start[2]
+        bx = k * gx + prior_xx * dx + prior_xy * dy + prior_xt * dt
+        by = k * gy + prior_xy * dx + prior_yy * dy + prior_yt * dt
+        bt = k * gt + prior_xt * dx + prior_yt * dy + prior_tt * dt
+        cxx, cxy, cxt, cyy, cyt, ctt = _inverse(
+            k * xx + prior_xx, k * xy + prior_xy, k * xt + prior_xt,
+            k * yy + prior_yy, k * yt + prior_yt, k * tt + prior_tt,
+        )  # fmt: skip
+        dx, dy, dt = cxx * bx + cxy * by + cxt * bt, cxy * bx + cyy * by + cyt * bt, cxt * bx + cyt * by + ctt * bt
+        pose[0], pose[1], pose[2] = pose[0] - dx, pose[1] - dy, pose[2] - dt
+        if width == noise and abs(dx) + abs(dy) + 3 * abs(dt) < 0.04 * noise:
+            break
+        width = max(0.7 * width, noise)
+    pose[2] = wrap(pose[2])
+    return deeper
+
+
+@helper
+def _inverse(xx: float, xy: float, xt: float, yy: float, yt: float, tt: float) -> tuple[float, ...]:
+    """The upper triangle of a symmetric 3 × 3 matrix's inverse."""
+    a, b, c = yy * tt - yt * yt, xt * yt - xy * tt, xy * yt - xt * yy
+    per = 1 / (xx * a + xy * b + xt * c)
+    return a * per, b * per, c * per, (xx * tt - xt * xt) * per, (xy * xt - xx * yt) * per, (xx * yy - xy * xy) * per
+
+
+@summing_kernel
+def _judge(squared: Array, squares: Array, pose: Array, beams: Array, terms: Any, work: Array, fit: Array) -> None:
+    """Fill `fit`. Row A of `work` is left with each end point's miss in tolerances, and row B with where it pierces."""
+    resolution, noise, _, _ = terms
+    count, size, per_metre = min(beams.shape[1], MOST_BEAMS), f32(resolution), f32(1 / resolution)
+    _place_ends(squared, pose, beams, resolution, work)
+    rays, ranges = np.empty((3, count), f32), beams[RANGE]
+    x, y, yaw = f32(pose[0]), f32(pose[1]), f32(pose[2])
+    sin, cos = sincos(yaw)
+    for b in range(count):
+        work[A + b] = _distance(work, b)[0] * size / (f32(2.2 * noise) + f32(0.005) * ranges[b])
+    for b in range(count):
+        rays[0, b] = (x + cos * beams[ORIGIN_X, b] - sin * beams[ORIGIN_Y, b]) * per_metre
+        rays[1, b] = (y + sin * beams[ORIGIN_X, b] + cos * beams[ORIGIN_Y, b]) * per_metre
+        rays[2, b] = yaw + beams[BEARING, b]
+    cast(squares, rays, f32(np.inf), work[B : B + count])
+    misfit = hits = through = total = f32(0)
+    for b in range(count):
+        miss = work[A + b]
+        pierced = work[B + b] * size < f32(0.95) * ranges[b] - f32(5 * noise)
+        on_wall = f32(THROUGH_TO_WALL_COST) if pierced else f32(ROUGH_HIT_COST) * miss * miss
+        say = min(ranges[b], f32(FULL_SAY))
+        misfit += say * (on_wall if miss < 1 else f32(THROUGH_COST) if pierced else f32(SHORT_COST))
+        hits, through, total = hits + say * f32(miss < 1), through + say * f32(pierced), total + say
+        work[B + b] = work[B + b] if pierced else f32(np.inf)
+    fit[MISFIT], fit[HITS], fit[THROUGH] = misfit / total, hits / total, through / total
