@@ -1,0 +1,74 @@
+"""Learn a model's noise, or any other constant, from a log by maximum likelihood."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from wayfix.core.errors import InputError
+from wayfix.core.parallel import in_threads
+from wayfix.core.types import Array
+from wayfix.filters.schedule import Estimates
+
+_DIFFERENCE = 1e-3
+_LONGEST_STEP = 1.0
+
+
+def learn(
+    run: Callable[..., Estimates],
+    guess: Mapping[str, float],
+    *,
+    signed: Mapping[str, float] | None = None,
+    doubt: float = 5.0,
+    rounds: int = 50,
+    threads: int | None = 1,
+) -> dict[str, float]:
+    """The values for which `run(**values)`, a Kalman filter's run over a log, finds the readings most likely.
+
+    Values are positive, and searched by their logarithm from `guess`; those named in `signed` take either sign, in
+    the unit given there. A Gaussian prior about the guess, `doubt` such units wide, holds what the log cannot tell.
+
+    This is the method of Berndt, Hall, Hall and Hausman (1974): the readings' separate gradients give the curvature,
+    so a Newton step costs one run for each value. Those runs may share `threads`.
+    """
+    names, units = list(guess), signed or {}
+    if wrong := [name for name in names if name not in units and not guess[name] > 0]:
+        raise InputError(f"the guess for {wrong[0]} must be above zero, unless it is named in `signed`")
+
+    def values_at(place: Array) -> dict[str, float]:
+        return {
+            name: float(guess[name] + units[name] * offset if name in units else guess[name] * np.exp(offset))
+            for name, offset in zip(names, place, strict=True)
+        }
+
+    def terms_at(place: Array) -> Array:
+        return run(**values_at(place)).log_likelihoods.flatten()
+
+    def worth(place: Array, terms: Array) -> float:
+        return float(terms.sum() - 0.5 * place @ place / doubt**2)
+
+    place = np.zeros(len(names))
+    terms = terms_at(place)
+    for _ in range(rounds if names else 0):
+        nearby = in_threads(terms_at, list(place + _DIFFERENCE * np.eye(len(names))), threads)
+        slopes = (np.array(nearby) - terms) / _DIFFERENCE
+        gradient = slopes.sum(1) - place / doubt**2
+        direction = np.linalg.solve(slopes @ slopes.T + np.eye(len(names)) / doubt**2, gradient)
+        direction /= max(1.0, np.abs(direction).max() / _LONGEST_STEP)
+        # The curvature is only a guess where the model fits badly, so halve a step that fails and double one that pays.
+        began = reached = worth(place, terms)
+        origin, length = place, 1.0
+        while 1e-3 < length <= 8:
+            trial = origin + length * direction
+            trial_terms = terms_at(trial)
+            if worth(trial, trial_terms) > reached:
+                place, terms, reached = trial, trial_terms, worth(trial, trial_terms)
+                if length < 1 or reached - began < 0.6 * length * gradient @ direction:
+                    break
+                length *= 2
+            elif length > 1:
+                break
+            else:
+                length /= 2
+        if reached - began < 0.01 + 1e-5 * np.count_nonzero(terms):
+            break
+    return values_at(place)

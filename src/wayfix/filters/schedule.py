@@ -1,0 +1,228 @@
+"""Timed readings of several sensors, put in one order; and what a filter makes of them."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wayfix.core.beliefs import Gaussian, as_numbers
+from wayfix.core.errors import InputError
+from wayfix.core.space import Space
+from wayfix.core.types import Array
+from wayfix.filters.kalman_loops import STEP, STREAM
+from wayfix.models.model import Motion, Sensor, Versions
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """One sensor's readings: `values` (count, m), or (series, count, m) for many series. NaN marks a missing one."""
+
+    sensor: Sensor
+    values: ArrayLike
+    t: ArrayLike | None = None
+    """Times in seconds, in any order; 0, 1, 2 and so on if not given."""
+    _: KW_ONLY
+    given: ArrayLike | None = None
+    """A row for each reading, for the sensor function's extra argument."""
+    noise: ArrayLike | None = None
+    """A covariance for each reading, (count, m, m), or its diagonal, (count, m), in place of the sensor's own."""
+    rank: ArrayLike | None = None
+    """Orders readings that share a time. Without it they go in the order given."""
+
+
+@dataclass(frozen=True, eq=False)
+class Controls:
+    """Controls (count, k), or (series, count, k). Each holds from its time to the next; before the first, zeros do."""
+
+    values: ArrayLike
+    t: ArrayLike | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates:
+    """A row for each control, reading and asked time, in time order. With many series, that axis comes first."""
+
+    space: Space
+    t: Array
+    mean: Array
+    covariance: Array
+    innovation: Array
+    """Reading less expected reading, as wide as the widest sensor; NaN where there is none."""
+    nis: Array
+    """Normalized innovation squared; NaN in rows with no reading."""
+    log_likelihoods: Array
+    """Of each reading, given those before it."""
+    weight: Array
+    """1 for an honest reading, less for a softened outlier, and 0 for a rejected one."""
+    rows: list[Array]
+    """For each Readings or Controls that was passed, and then for the asked times, the row of each entry."""
+
+    def __getitem__(self, name: str) -> Array:
+        """The mean of one component."""
+        return self.mean[..., self.space.index(name)]
+
+    def __repr__(self) -> str:
+        return f"Estimates({len(self.t)} rows of {self.space})"
+
+    @property
+    def log_likelihood(self) -> Any:
+        """Of all readings; one number for each series."""
+        return self.log_likelihoods.sum(-1)
+
+    @property
+    def degrees(self) -> Array:
+        """The degrees of freedom of each NIS."""
+        return np.isfinite(self.innovation).sum(-1)
+
+    def nees(self, truth: ArrayLike) -> Array:
+        """Normalized estimation error squared, against a true state for each row."""
+        error = self.space.difference(self.mean, truth)[..., None]
+        return (error.mT @ np.linalg.pinv(self.covariance, hermitian=True) @ error)[..., 0, 0]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Checked arrays: values (series, count, size), and given (count, k)."""
+
+    sensor: Sensor | None
+    versions: Versions | None
+    values: Array
+    given: Array
+
+
+class Schedule:
+    """The steps of a run. Stream 0 holds the controls, after a row of zeros; the last holds the asked times."""
+
+    def __init__(
+        self, motion: Motion, sources: tuple[Readings | Controls, ...], at: ArrayLike | None, since: float | None
+    ) -> None:
+        if not all(isinstance(source, Readings | Controls) for source in sources):
+            raise InputError("run takes Readings(sensor, values, t) and Controls(values, t)")
+        if sum(isinstance(source, Controls) for source in sources) != motion.takes_given:
+            raise InputError(f"{motion.name} takes {'one set of' if motion.takes_given else 'no'} Controls")
+        self.many = any(np.ndim(source.values) == 3 for source in sources)
+        nothing = np.zeros((1, 1, 0))
+        self.streams = [Stream(None, None, nothing, nothing[0])]
+        numbers, times = [], []
+        for source in sources:
+            if isinstance(source, Controls):
+                values = _block(source.values, motion.controls, "the controls", missing=False)
+                self.streams[0] = Stream(None, None, np.insert(values, 0, 0.0, axis=1), nothing[0])
+            else:
+                self.streams.append(_stream(source, len(motion.space)))
+                values = self.streams[-1].values
+            numbers.append(0 if isinstance(source, Controls) else len(self.streams) - 1)
+            times.append(_times(source.t, values.shape[1]))
+        numbers.append(len(self.streams))
+        times.append(as_numbers([] if at is None else at, "at").ravel())
+        self.streams.append(Stream(None, None, nothing, nothing[0]))
+        counts = {len(stream.values) for stream in self.streams} - {1}
+        if len(counts) > 1:
+            raise InputError(f"readings and controls differ in their number of series: {sorted(counts)}")
+        self.series = max(counts, default=1)
+        self._order(numbers, times, [getattr(source, "rank", None) for source in (*sources, None)], since)
+        self.motion = motion.own
+        if motion.varies and (moving := self.steps["dt"] > 0).any():
+            lengths, self.steps["version"][moving] = np.unique(self.steps["dt"][moving], return_inverse=True)
+            self.motion = motion.over(lengths)
+        self.records = np.array([self._record(stream) for stream in self.streams], STREAM)
+        self.records["model"][0] = self.motion.address
+
+    def starts(self, start: Gaussian, n: int) -> tuple[Array, Array]:
+        """A mean and a covariance for each series."""
+        try:
+            means = np.broadcast_to(start.mean, (self.series, start.mean.shape[-1])).reshape(self.series, n)
+            return means.copy(), np.broadcast_to(start.covariance, (self.series, n, n)).copy()
+        except ValueError:
+            raise InputError(f"the start must have {n} components, once or for each of {self.series} series") from None
+
+    def blank_results(self, n: int, kept: int | None) -> list[Array]:
+        """Room for means, covariances, innovations and scores, each (series, step, ...)."""
+        kept = max(1, min(kept or n, n))
+        widest = max(stream.sensor.size if stream.sensor else 0 for stream in self.streams)
+        return [np.empty((self.series, len(self.t), *shape)) for shape in [(n,), (kept, kept), (widest,), (3,)]]
+
+    def estimates(self, space: Space, results: list[Array]) -> Estimates:
+        mean, covariance, innovation, scores = (result if self.many else result[0] for result in results)
+        nis, log_likelihoods, weight = np.moveaxis(scores, -1, 0)
+        return Estimates(space, self.t, mean, covariance, innovation, nis, log_likelihoods, weight, self.rows)
+
+    def _order(self, numbers: list[int], times: list[Array], ranks: list[Any], since: float | None) -> None:
+        counts = [len(t) for t in times]
+        self.t = np.concatenate(times)
+        stream = np.repeat(np.array(numbers, np.int32), counts)
+        row = np.concatenate([np.arange(count, dtype=np.int32) for count in counts])
+        places = np.arange(len(row))
+        order: Array | None
+        if any(rank is not None for rank in ranks):
+            keys = [np.full(n, np.inf) if r is None else _times(r, n) for r, n in zip(ranks, counts, strict=True)]
+            order = np.argsort(np.concatenate(keys), kind="stable")
+            order = order[np.argsort(self.t[order], kind="stable")]
+        else:
+            order = np.argsort(self.t, kind="stable") if (self.t[1:] < self.t[:-1]).any() else None
+        if order is not None:
+            self.t, stream, row = self.t[order], stream[order], row[order]
+            places[order] = places.copy()
+        self.rows = np.split(places, np.cumsum(counts)[:-1])
+        self.steps = np.zeros(len(row), STEP)
+        self.steps["stream"], self.steps["row"] = stream, row
+        self.steps["dt"] = np.diff(self.t, prepend=self.t[:1] if since is None else since)
+        if len(row) and not self.steps["dt"][0] >= 0:
+            raise InputError(f"the log begins at {self.t[0]:g} s, before the start's time of {since:g} s")
+        if 0 in numbers:
+            latest = np.maximum.accumulate(np.where(stream == 0, np.arange(len(row)), -1))[:-1]
+            self.steps["control"][1:] = np.where(latest < 0, 0, row[latest] + 1)
+
+    @staticmethod
+    def _record(stream: Stream) -> tuple[int, ...]:
+        values, given = stream.values, stream.given
+        between_series = values[0].nbytes if len(values) > 1 else 0
+        model = stream.versions.address if stream.versions else 0
+        return model, values.ctypes.data, values.shape[2], between_series, given.ctypes.data, given.shape[1]
+
+
+def check_fit(sensor: Sensor, n: int, given: object) -> None:
+    """Refuse a sensor that does not suit a state of n components, or that lacks its extra argument."""
+    if not isinstance(sensor, Sensor):
+        raise InputError(f"a reading needs its Sensor first, not a {type(sensor).__name__}")
+    if sensor.matrix is not None and sensor.matrix.shape[1] != n:
+        raise InputError(f"the sensor matrix has {sensor.matrix.shape[1]} columns, but the state has {n} components")
+    if sensor.takes_given != (given is not None):
+        raise InputError(f"{sensor.name} {'needs' if sensor.takes_given else 'takes no'} `given` with its readings")
+
+
+def _stream(readings: Readings, n: int) -> Stream:
+    sensor = readings.sensor
+    check_fit(sensor, n, readings.given)
+    values = _block(readings.values, sensor.size, f"the readings of {sensor.name}", missing=True)
+    count = values.shape[1]
+    given = np.zeros((count, 0)) if readings.given is None else _block(readings.given, None, "given", missing=False)[0]
+    versions = sensor.own
+    if readings.noise is not None and count:
+        noises = as_numbers(readings.noise, "the readings' noise")
+        versions = sensor.with_noises(noises if noises.ndim == 3 else _diagonals(noises))
+    if len(given) != count or (versions is not sensor.own and len(versions.noises) != count):
+        raise InputError(f"{sensor.name}: `given` and `noise` need a row for each of the {count} readings")
+    return Stream(sensor, versions, values, given)
+
+
+def _diagonals(variances: Array) -> Array:
+    variances = variances.reshape(len(variances), -1, 1)
+    return variances * np.eye(variances.shape[1])
+
+
+def _block(values: ArrayLike, size: int | None, name: str, *, missing: bool) -> Array:
+    block = as_numbers(values, name, missing=missing)
+    if block.ndim == 1:
+        block = block.reshape(len(block), 1 if len(block) else size or 1)
+    if block.ndim > 3 or block.shape[-1] != (size or block.shape[-1]):
+        raise InputError(f"{name} must have shape (count, {size or 'k'}), not {np.shape(values)}")
+    return block if block.ndim == 3 else block[None]
+
+
+def _times(t: ArrayLike | None, count: int) -> Array:
+    times = np.arange(count, dtype=float) if t is None else as_numbers(t, "t")
+    if times.shape != (count,):
+        raise InputError(f"t must hold a time for each of the {count} rows, not have shape {times.shape}")
+    return times

@@ -1,0 +1,49 @@
+"""An object seen from a lidar and a radar at the origin: its motion, and what each sensor reads."""
+
+from typing import Any
+
+import numpy as np
+
+from wayfix.core.space import Space
+from wayfix.models.arc import drive
+from wayfix.models.functions import compiled
+
+TURNING = Space("x y speed yaw yaw_rate", angles="yaw")
+STRAIGHT = Space("x y vx vy")
+RADAR = Space("range bearing rate", angles="bearing")
+
+
+@compiled
+def constant_turn(state: Any, dt: float, noise: Any) -> Any:
+    """Constant turn rate and velocity (CTRV). `noise` is the change of speed and of yaw rate over the step."""
+    x, y, speed, yaw, yaw_rate = state
+    faster, tighter = noise
+    x, y, yaw = drive(x, y, yaw, (speed + 0.5 * faster) * dt, (yaw_rate + 0.5 * tighter) * dt)
+    return x, y, speed + faster, yaw, yaw_rate + tighter
+
+
+@compiled
+def constant_velocity(state: Any, dt: float, noise: Any) -> Any:
+    """`noise` is the change of velocity over the step."""
+    x, y, vx, vy = state
+    return x + (vx + 0.5 * noise[0]) * dt, y + (vy + 0.5 * noise[1]) * dt, vx + noise[0], vy + noise[1]
+
+
+@compiled
+def _polar(x: Any, y: Any, vx: Any, vy: Any) -> Any:
+    distance = np.sqrt(x * x + y * y)
+    return distance, np.arctan2(y, x), (x * vx + y * vy) / (distance + 1e-12)
+
+
+@compiled
+def radar_of_turning(state: Any) -> Any:
+    """Range, bearing and range rate."""
+    x, y, speed, yaw, _ = state
+    return _polar(x, y, speed * np.cos(yaw), speed * np.sin(yaw))
+
+
+@compiled
+def radar_of_straight(state: Any) -> Any:
+    """Range, bearing and range rate."""
+    x, y, vx, vy = state
+    return _polar(x, y, vx, vy)
