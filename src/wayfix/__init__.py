@@ -13,7 +13,7 @@ _HOMES = {
     "OccupancyGrid": "maps.grid",
     "load_map": "io.rosmap",
     "save_map": "io.rosmap",
-    "Localizer": "filters.localizer",
+    "Localizer": "jobs.localizer",
     "open_log": "io.logs",
     "Trajectory": "core.trajectory",
     "Space": "core.space",

@@ -1,0 +1,175 @@
+"""Following one hypothesis: the particle filter every few centimetres, and a scan match for every pose."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wayfix.core.compiled import kernel
+from wayfix.core.geometry import between, compose
+from wayfix.core.scans import AT_REST, Scan
+from wayfix.core.types import Array, Pose
+from wayfix.filters.estimates import densest_pose, geometric_median
+from wayfix.filters.monte_carlo import MonteCarlo
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.models.odometry import calibrated, motion_parameters
+from wayfix.models.scan_fit import Fit, ScanMatcher
+from wayfix.settings.file import Settings
+
+CAPTURE, WIDE_CAPTURE = 0.1, 0.3  # metres
+SLACK = np.diag([0.03, 0.03, 0.05]) ** 2  # how far a match may stray from the cloud, beyond the cloud's own spread
+WIDE_SLACK = np.diag([0.15, 0.15, 0.15]) ** 2
+WORSE = 0.08  # a rise in misfit from one scan to the next that puts odometry in doubt
+LEAST_TRAVEL = 0.01  # metres and radians of noise that keep a standing cloud from collapsing under `every_scan`
+GENTLE = 0.15  # the strength of updates while the cloud has several modes, so that none dies by chance
+
+
+class PoseTracker:
+    """The pose in the map's local frame, with its covariance and its fit to the last scan."""
+
+    def __init__(self, grid: OccupancyGrid, settings: Settings, threads: int | None) -> None:
+        self.cloud = MonteCarlo(grid, settings, threads)
+        self.matcher = ScanMatcher(self.cloud.walls, settings.laser)
+        self._settings, self._motion = settings.filter, motion_parameters(settings.motion)
+        # No pose is surer than the map that it is measured against: half a cell, and that much at 3 m.
+        self._floor = np.diag([1, 1, 1 / 9]) * (grid.resolution / 2) ** 2
+        self.placed = False
+        self.pose: Pose = (grid.size[0] / 2, grid.size[1] / 2, 0.0)
+        self.reported: Pose = AT_REST
+        """The last scan's change of pose, by odometry."""
+        self.step: Pose = AT_REST
+        """The same, unless it was `overruled`."""
+        self.overruled = False
+        self.updated = False
+        """Whether the last scan brought a full update."""
+        self.fit: Fit | None = None
+        """None if the last scan had too few returns to judge."""
+        self._misfits: dict[str, float] = {}
+        self._odometry: Pose | None = None
+        self._t = self._stride = self._blind_travel = self._depth_samples = 0.0
+        self._unsent: Pose = AT_REST
+        self._owed: set[str] = set()
+        self._read_cloud()
+
+    def start_at(self, pose: Pose, position_std: float, yaw_std: float) -> None:
+        self.cloud.scatter(pose, position_std, yaw_std)
+        self._restart()
+        self.pose, self.mode_weight = pose, 1.0
+
+    def start_anywhere(self) -> None:
+        self.cloud.scatter_everywhere()
+        self._restart()
+        self.mode_weight = 0.0
+
+    def advance(self, scan: Scan, beams: Array) -> None:
+        """Take in one scan, of which `beams` are the ones to match."""
+        before, last_step, laser = self.pose, self.step, scan.laser.name
+        self.reported = self._take_odometry(scan)
+        moved, seeing = self.step != AT_REST, enough_beams(scan, beams)
+        self.updated, self.fit = False, None
+        if not self.placed:
+            return
+        self._blind_travel = 0.0 if seeing else self._blind_travel + self._stride
+
+        x, y, turn = self._unsent
+        settings = self._settings
+        if x * x + y * y > settings.update_distance**2 or abs(turn) > settings.update_turn or (moved and not seeing):
+            self._owed.update(self._misfits)
+        if laser in self._owed or laser not in self._misfits or settings.every_scan:
+            self._owed.discard(laser)
+            self._update(scan)
+        expected = self._misfits.setdefault(laser, 1.0)
+        if not seeing:
+            return
+
+        capture = CAPTURE if moved or self.updated else 0.0
+        self.pose, self.fit = self.matcher.match_one(self.pose, beams, self._prior, self.cloud.wall_depth, capture)
+        if self.fit.misfit > expected + WORSE and self.mode_weight > 0.9:
+            self._second_guess(before, [self.reported, last_step], beams, expected, self.fit)
+        self._misfits[laser] = self.fit.misfit
+        if self.updated and self.fit.hits > 0.7:
+            self._learn_depth(self.fit.depth_error)
+
+    def jump_to(self, pose: Pose, beams: Array, position_std: float = 0.05) -> Fit:
+        """Put the cloud where a match has found the robot."""
+        self.start_at(pose, position_std, 0.03)
+        self.pose, self.fit = self.matcher.match_one(pose, beams, self._prior, self.cloud.wall_depth, CAPTURE)
+        self._misfits = dict.fromkeys(self._misfits, self.fit.misfit)
+        return self.fit
+
+    def estimate(self) -> Pose:
+        """The pose to report."""
+        matched = self._settings.estimate == "matched" or not self.placed
+        return self.pose if matched else compose(self._summary, self._unsent)
+
+    def _take_odometry(self, scan: Scan) -> Pose:
+        """Move on by the step that odometry reports, unless no robot could have made it. Returns that step."""
+        odometry = scan.odometry if math.isfinite(sum(scan.odometry)) else self._odometry
+        elapsed, self._t, self.overruled = abs(scan.t - self._t), scan.t, False
+        if odometry is None:
+            return AT_REST
+        reported = _step_between(self._odometry or odometry, odometry, self._motion)
+        stride = math.hypot(reported[0], reported[1])
+        self.overruled = stride > 1 + 3 * self._stride + 5 * elapsed  # a reset: the robot most likely went on as it was
+        self._odometry, self._stride = odometry, stride
+        self.step = self.step if self.overruled else reported
+        if self.step != AT_REST:
+            self.pose, self._unsent = _both_moved(self.pose, self._unsent, self.step)
+        return reported
+
+    def _update(self, scan: Scan) -> None:
+        """The textbook's step."""
+        x, y, turn = self._unsent
+        # Odometry's errors are partly bias, which adds up faster than noise while nothing corrects it.
+        growth, least = 1 + min(self._blind_travel, 5.0), LEAST_TRAVEL * self._settings.every_scan
+        self.cloud.predict(self._unsent, (max(growth * math.hypot(x, y), least), max(growth * abs(turn), least)))
+        self.cloud.update(scan, 1.0 if self.mode_weight > 0.9 else GENTLE)
+        self.pose = self._read_cloud()
+        self.cloud.resample()
+        self._unsent, self.updated = AT_REST, True
+
+    def _read_cloud(self) -> Pose:
+        self._summary, covariance, self.mode_weight = mode = self.cloud.estimate()
+        self.covariance, self._prior = covariance + self._floor, 4 * covariance + SLACK
+        if self._settings.estimate in ("median", "density"):
+            summarize = geometric_median if self._settings.estimate == "median" else densest_pose
+            self._summary = summarize(self.cloud.poses, self.cloud.weights)
+        return mode.pose
+
+    def _restart(self) -> None:
+        self.placed, self._unsent = True, AT_REST
+        self._read_cloud()
+
+    def _second_guess(self, before: Pose, steps: list[Pose], beams: Array, expected: float, fit: Fit) -> None:
+        """The fit has worsened at a stroke. If another step restores it, the wheels slipped or odometry misreported."""
+        x, y, turn = self.step
+        steps += [AT_REST, (-x, -y, turn), *[(x, y, turn + more) for more in (-0.5, -0.25, 0.0, 0.25, 0.5)]]
+        poses = np.column_stack(compose(before, np.array(steps).T))
+        misfits = self.matcher.match(poses, beams, WIDE_SLACK, self.cloud.wall_depth, WIDE_CAPTURE)[:, 0]
+        best = misfits.argmin()
+        if misfits[best] < min(fit.misfit - WORSE / 2, expected + WORSE):
+            spread = math.sqrt(max(self.covariance[0, 0], self.covariance[1, 1], 0.05**2))
+            self.jump_to(tuple(poses[best].tolist()), beams, spread)
+            x, y, turn = map(float, between(before, self.pose))
+            self.step, self.overruled = (x, y, turn), True
+
+    def _learn_depth(self, error: float) -> None:
+        """A drawn wall's surface is its first cell's edge, and a mapped one's lies inside. The scans tell which."""
+        self._depth_samples += 1
+        depth = self.cloud.wall_depth + error * max(0.01, 1 / (2 + self._depth_samples / 4))
+        self.cloud.wall_depth = min(max(depth, 0.0), self.matcher.resolution)
+
+
+def enough_beams(scan: Scan, beams: Array) -> bool:
+    """Whether a scan has enough returns to be judged by: eight, or half of a sensor that has few."""
+    return beams.shape[1] >= min(8, len(scan.ranges) // 2 + 1)
+
+
+@kernel
+def _step_between(last: Any, now: Any, motion: Array) -> Pose:
+    return calibrated(between(last, now), motion)
+
+
+@kernel
+def _both_moved(first: Any, second: Any, step: Any) -> tuple[Pose, Pose]:
+    return compose(first, step), compose(second, step)

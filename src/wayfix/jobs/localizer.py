@@ -1,0 +1,138 @@
+"""The live localizer. Replaying a log is a loop over its `step`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wayfix.core.compiled import kernel
+from wayfix.core.errors import InputError
+from wayfix.core.geometry import compose
+from wayfix.core.scans import AT_REST, Laser, Scan
+from wayfix.core.status import Cause, Status
+from wayfix.core.types import Array, FilePath, Pose
+from wayfix.filters.pose_tracker import PoseTracker
+from wayfix.filters.watch import Watch
+from wayfix.io.rosmap import load_map
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.models.scan import pick_beams
+from wayfix.settings.file import SettingsSource, resolve
+
+MATCHED_BEAMS = 96
+
+
+class Estimate(NamedTuple):
+    t: float
+    pose: Pose
+    """The robot's base in the map's frame."""
+    covariance: Array
+    """Of x, y and yaw, shape (3, 3)."""
+    status: Status
+    cause: Cause
+    """Why the status is not "tracking"."""
+    fit: float
+    """The share of the scan that ends on a wall; NaN if it had too few returns."""
+    misfit: float
+    """0 for a perfect scan, to 1 for a hopeless one; it also counts beams that pass through walls."""
+
+
+class Localizer:
+    """Localizes a robot on a map, one odometry pose and scan at a time.
+
+    With no `start` (x, y, yaw), it searches the whole map.
+    """
+
+    def __init__(
+        self,
+        map: FilePath | OccupancyGrid,
+        laser: Laser | None = None,
+        start: ArrayLike | None = None,
+        *,
+        settings: SettingsSource = None,
+        seed: int | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.settings = settings = resolve(settings, {"start.pose": start, "seed": seed})
+        self.map, self.laser = load_map(map), laser
+        self._tracker = PoseTracker(self.map, settings, threads)
+        sin, cos = np.sin(self.map.origin[2]), np.cos(self.map.origin[2])
+        self._rotation = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) if self.map.origin[2] else None
+        if settings.start.pose is not None:
+            self.reset(settings.start.pose)
+            return
+        if settings.start.method == "initialpose":
+            raise InputError("start.method initialpose needs a bag; give this localizer its start as a pose")
+        if settings.start.method == "uniform":
+            self._tracker.start_anywhere()
+        self._watch = Watch(self._tracker, given_start=False, recovery=settings.filter.recovery)
+
+    def reset(self, pose: Pose) -> None:
+        """Start again from a pose in the map's frame, as when an operator clicks one."""
+        if not self.map.contains(pose[0], pose[1]):
+            left, bottom, right, top = self.map.bounds()
+            raise InputError(
+                f"the start {pose[0]:g},{pose[1]:g} is off the map, which spans x {left:g} to {right:g} and "
+                f"y {bottom:g} to {top:g}; correct it, or leave it out to search the map"
+            )
+        start = self.settings.start
+        self._tracker.start_at(self._tracker.cloud.to_local(pose), start.position_std, start.yaw_std)
+        self._watch = Watch(self._tracker, given_start=True, recovery=self.settings.filter.recovery)
+
+    def step(
+        self, t: float, odometry: Any, ranges: ArrayLike, laser: Laser | None = None, velocity: Any = AT_REST
+    ) -> Estimate:
+        """Take in a scan and the odometry pose (x, y, yaw) at its stamp, and say where the robot is.
+
+        `laser` is for a robot that has several; give each its own name. `velocity` (forward, left, turning) corrects
+        for motion during the sweep, if the laser has a `time_increment`.
+        """
+        scan = self._checked(t, odometry, ranges, laser or self.laser, velocity)
+        tracker, watch = self._tracker, self._watch
+        beams = pick_beams(scan, MATCHED_BEAMS)
+        tracker.advance(scan, beams)
+        watch.review(scan, beams)
+        covariance = watch.covariance()
+        if self._rotation is not None:
+            covariance = self._rotation @ covariance @ self._rotation.T
+        misfit, hits = tracker.fit[:2] if tracker.fit else (np.nan, np.nan)
+        pose = _composed(self.map.origin, tracker.estimate())
+        return Estimate(t, pose, covariance, watch.status, watch.cause, hits, misfit)
+
+    @property
+    def particles(self) -> Array:
+        """The equally weighted particles in the map's frame, shape (n, 3)."""
+        return self.some_particles(None)
+
+    def some_particles(self, most: int | None) -> Array:
+        """At most `most` of the particles, for drawing."""
+        poses = self._tracker.cloud.poses[:, : None if self._tracker.placed else 0]
+        stride = max(-(-poses.shape[1] // most), 1) if most else 1
+        return np.column_stack(compose(self.map.origin, poses[:, ::stride].astype(float)))
+
+    @property
+    def rivals(self) -> Array:
+        """Other poses that still fit the scans, best first, shape (n, 3)."""
+        return np.column_stack(compose(self.map.origin, self._watch.rivals.poses.T))
+
+    @staticmethod
+    def _checked(t: float, odometry: Any, ranges: ArrayLike, laser: Laser | None, velocity: Any) -> Scan:
+        if laser is None:
+            raise InputError("no laser is described; pass a Laser to the Localizer or to its step")
+        try:
+            (x, y, yaw), (forward, left, turning) = odometry, velocity
+            odometry, velocity = (float(x), float(y), float(yaw)), (float(forward), float(left), float(turning))
+            readings = np.ascontiguousarray(ranges, np.float32)
+        except (TypeError, ValueError) as fault:
+            raise InputError(
+                f"scan at {t}: odometry and velocity take three numbers, and ranges a row ({fault})"
+            ) from None
+        if readings.shape != laser.angles.shape:
+            raise InputError(
+                f"scan at {t}: {laser.name} has {len(laser.angles)} beams, but ranges has shape {readings.shape}"
+            )
+        return Scan(t, odometry, readings, laser, velocity if abs(sum(velocity)) < np.inf else AT_REST)
+
+
+@kernel
+def _composed(frame: Pose, pose: Pose) -> Pose:
+    return compose(frame, pose)
