@@ -61,14 +61,17 @@ class Common:
         return changes
 
     def run(self, command: str, job: Callable[..., "Result"], *inputs: Any, **options: Any) -> "Result":
-        """Call `job` with these flags as its `settings`, `seed` and `threads`; save its result and print its lines."""
+        """Call `job` with these flags as its `settings`, `seed` and `threads`; save its result and print its lines.
+
+        The option `changes` holds settings that the command has flags for, and the job no arguments.
+        """
         from wayfix.core.parallel import thread_count
         from wayfix.io.results import check_writable
         from wayfix.settings.file import resolve
 
         folder = self.out or Path("wayfix-out", command)
         check_writable(folder, ["summary.json"])  # refuse before long work, not after
-        settings = resolve(self.settings, self.changes())
+        settings = resolve(resolve(self.settings, self.changes()), options.pop("changes", None))
         result = job(*inputs, settings=settings, seed=self.seed, threads=thread_count(self.threads), **options)
         if self.settings:
             result.inputs += (self.settings,)

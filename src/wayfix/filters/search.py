@@ -108,6 +108,16 @@ def search(walls: Walls, beams: Array) -> Generator[None, None, Places]:
     return Places(poses, bool(len(found)) and complete_above < 0.9 * found[0, 0])
 
 
+def search_at_once(walls: Walls, beams: Array) -> Places:
+    """`search`, without its pauses."""
+    pieces = search(walls, beams)
+    try:
+        while True:
+            next(pieces)
+    except StopIteration as finished:
+        return finished.value
+
+
 def _probes(beams: Array) -> Array:
     """x and y of ENDS end points spaced about evenly along the walls, then of GAPS points on the way to them."""
     share = np.cumsum(beams[RANGE].clip(0.3, 4.0))

@@ -20,6 +20,8 @@ from wayfix.settings.solver import SolverSettings
 from wayfix.settings.track import TrackSettings
 
 FORMAT_VERSION = 1
+UNSET = object()
+"""As a change: back to the default."""
 
 
 class Settings(Section):
@@ -71,4 +73,6 @@ def resolve(source: SettingsSource = None, changes: Mapping[str, Any] | None = N
             if not isinstance(table, dict):
                 raise InputError(f"settings: unknown setting {key}; {section} is a value, not a section")
         table[name] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        if value is UNSET:
+            del table[name]
     return validated(Settings, tables, "settings")

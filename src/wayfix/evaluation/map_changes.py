@@ -1,0 +1,84 @@
+"""Where scans keep disagreeing with the map."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wayfix.core.compiled import kernel
+from wayfix.core.geometry import between, transform
+from wayfix.core.run import TRACKING, Run
+from wayfix.core.types import Array
+from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE, pick_beams
+from wayfix.models.scan_fit import MOST_BEAMS, ScanMatcher
+
+SPOT = 0.25  # metres along a side
+LEAST_SCANS, LEAST_SECONDS = 4, 5.0  # how often and how long a change must be seen; a passer-by is not
+NEW, GONE, CONFIRMED, CROSSED = range(4)
+
+
+class MapChanges(NamedTuple):
+    """World x and y of spots, shape (2, n)."""
+
+    new: Array
+    """Beams keep ending here, where the map has nothing."""
+    gone: Array
+    """Beams keep passing through a wall here."""
+
+
+def map_changes(run: Run, matcher: ScanMatcher) -> MapChanges:
+    """From the scans that a run kept, where it was tracking."""
+    grid = matcher.walls.grid
+    width, height = (int(side / SPOT) + 1 for side in grid.size)
+    counts, seen = np.zeros((4, height, width), np.int32), np.full((4, height, width), -1, np.int32)
+    times = np.full((2, height, width), np.nan, np.float32)
+    for row, scan, _ in run.snapshots:
+        if run.status[row] != TRACKING or np.isnan(run.fit[row]):
+            continue
+        x, y, yaw = map(float, between(grid.origin, run.poses[row]))
+        beams = pick_beams(scan, MOST_BEAMS)
+        on_wall, pierced = matcher.beam_verdicts((x, y, yaw), beams)
+        _tally((x, y, yaw), beams, on_wall, pierced, row, scan.t - run.t[0], counts, seen, times)
+    lasting = times[1] - times[0] >= LEAST_SECONDS
+    new = (
+        lasting & (counts[NEW] >= LEAST_SCANS) & (counts[NEW] > counts[CROSSED]) & (counts[NEW] > 2 * counts[CONFIRMED])
+    )
+    gone = (counts[GONE] >= LEAST_SCANS) & (counts[GONE] > 10 * counts[CONFIRMED])
+    spots = ((np.array(np.nonzero(marked)) + 0.5) * SPOT for marked in (new, gone))
+    return MapChanges(*(np.array(transform(grid.origin, across, up)) for up, across in spots))
+
+
+@kernel
+def _tally(
+    pose: Array,
+    beams: Array,
+    on_wall: Array,
+    pierced: Array,
+    row: int,
+    t: float,
+    counts: Array,
+    seen: Array,
+    times: Array,
+) -> None:
+    """Count one scan, at most once in each spot for each kind of evidence."""
+    for b in range(beams.shape[1]):
+        x, y = transform(pose, beams[ORIGIN_X, b], beams[ORIGIN_Y, b])
+        end_x, end_y = transform(pose, beams[END_X, b], beams[END_Y, b])
+        reach = beams[RANGE, b]
+        crossings = int(min(reach - 2 * SPOT, 12.0) / SPOT)
+        for stop in range(-2, crossings):
+            kind, distance = CROSSED, stop * SPOT
+            if stop == -2:
+                kind, distance = CONFIRMED if on_wall[b] else NEW, reach
+            elif stop == -1:
+                kind, distance = GONE, pierced[b] + 0.02
+            part = distance / reach
+            across, up = (x + part * (end_x - x)) / SPOT, (y + part * (end_y - y)) / SPOT
+            if not (0 <= across < counts.shape[2] and 0 <= up < counts.shape[1]) or (
+                kind == NEW and pierced[b] < reach
+            ):
+                continue
+            i, j = int(across), int(up)
+            counts[kind, j, i] += seen[kind, j, i] != row
+            seen[kind, j, i] = row
+            if kind == NEW:
+                times[0, j, i], times[1, j, i] = t if counts[NEW, j, i] == 1 else times[0, j, i], t

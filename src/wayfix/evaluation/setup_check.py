@@ -1,0 +1,151 @@
+"""Naming the usual set-up mistakes, by trying each one's cure on the log."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from wayfix.core.geometry import between, compose, wrap
+from wayfix.core.run import LOST, TRACKING, Run
+from wayfix.core.scans import Scan
+from wayfix.filters.pose_tracker import CAPTURE, WIDE_CAPTURE, WIDE_SLACK
+from wayfix.filters.search import search_at_once
+from wayfix.models.scan import pick_beams
+from wayfix.models.scan_fit import ScanMatcher
+
+RESOLUTIONS = (0.01, 0.02, 0.025, 0.03, 0.04, 0.05, 0.06, 0.075, 0.1, 0.15, 0.2)
+PAIRS, PAIR_APART, PAIR_EVERY, MOST_SCANS = 8, 0.8, 3.0, 20_000
+FITS, CLEARLY_BETTER = 0.22, 0.08
+LONGEST_OFFSET, LEAST_OFFSET = 4.0, 0.08  # seconds
+
+
+class Finding(NamedTuple):
+    kind: str
+    """wrong_map, wrong_resolution, laser_backwards, laser_turned, laser_mirrored or clock_offset."""
+    message: str
+
+
+class _Cure(NamedTuple):
+    turn: float = 0.0
+    mirror: bool = False
+    scale: float = 1.0
+    """The map's stated resolution over its true one."""
+
+
+def check_setup(run: Run, scans: Iterable[Scan], matcher: ScanMatcher, clock_offset: float) -> list[Finding]:
+    """What seems wrong with the set-up. `scans` are read only if the run went badly."""
+    offset = find_clock_offset(run)
+    if offset is not None and abs(offset) >= LEAST_OFFSET:
+        words = f"scans are stamped {abs(offset):.2f} s {'earlier' if offset > 0 else 'later'} than their odometry"
+        cure = f"--set log.clock_offset={clock_offset + offset:.3f}"
+        return [Finding("clock_offset", f"The clocks are offset: {words}. Try {cure}")]
+    misfits = run.misfit[~np.isnan(run.misfit)]
+    if np.mean(run.status == TRACKING) > 0.7 and (not len(misfits) or np.median(misfits) < 0.15):
+        return []
+    pairs = _pairs(scans)
+    return _try_cures(pairs, matcher) if pairs else []
+
+
+def find_clock_offset(run: Run) -> float | None:
+    """The seconds to add to scans' stamps so that their turns line up with odometry's, if that clearly helps."""
+    usable = np.isfinite(run.odometry[:, 2])
+    t, rows = np.unique(run.t[usable], return_index=True)
+    rows = np.flatnonzero(usable)[rows]
+    if len(t) < 20:
+        return None
+    heading, good = np.unwrap(run.odometry[rows, 2]), (run.status[rows] != LOST) & (run.misfit[rows] < FITS)
+    first = np.arange(0, len(t), len(t) // 1500 + 1)
+    last = np.searchsorted(t, t[first] + 0.7).clip(max=len(t) - 1)
+    first, last = (end[good[first] & good[last]] for end in (first, last))
+    turned = wrap(run.poses[rows[last], 2] - run.poses[rows[first], 2])
+    if np.count_nonzero(np.abs(turned) > 0.1) < 10:
+        return None
+
+    def cost(offset: float) -> float:
+        reported = np.interp(t[last] + offset, t, heading) - np.interp(t[first] + offset, t, heading)
+        return float(np.mean(np.minimum((turned - reported) ** 2, 0.3**2)))
+
+    rough = min(np.arange(-LONGEST_OFFSET, LONGEST_OFFSET + 0.1, 0.2), key=cost)
+    best = float(min(rough + np.arange(-0.2, 0.2, 0.01), key=cost))
+    return best if cost(best) < 0.6 * cost(0.0) else None
+
+
+def _pairs(scans: Iterable[Scan]) -> list[tuple[Scan, Scan]]:
+    """Scans of one laser a short drive apart, from several places. A robot that never drives gives one scan twice."""
+    pairs: list[tuple[Scan, Scan]] = []
+    anchor, waiting = None, False
+    for scan in islice(scans, MOST_SCANS):
+        if pick_beams(scan, 20).shape[1] < 20 or not math.isfinite(sum(scan.odometry)):
+            continue
+        anchor = anchor or scan
+        apart = math.dist(scan.odometry[:2], anchor.odometry[:2])
+        if waiting and apart > PAIR_EVERY:
+            anchor, waiting = scan, False
+        elif not waiting and apart > PAIR_APART and scan.laser.name == anchor.laser.name:
+            pairs.append((anchor, scan))
+            waiting = True
+            if len(pairs) == PAIRS:
+                break
+    return pairs or ([(anchor, anchor)] if anchor else [])
+
+
+def _try_cures(pairs: list[tuple[Scan, Scan]], matcher: ScanMatcher) -> list[Finding]:
+    def misfit(cure: _Cure, some: list[tuple[Scan, Scan]]) -> float:
+        # A shrunken scan fits almost anywhere, so it must fit that much better.
+        return float(np.mean([_misfit(pair, cure, matcher) for pair in some])) + 0.08 * max(-math.log(cure.scale), 0)
+
+    as_given = misfit(_Cure(), pairs)
+    if as_given < 0.12:
+        return []
+    stated = matcher.resolution
+    scales = {stated / true for true in RESOLUTIONS} | {0.5, 0.8, 0.9, 1.1, 1.25, 2.0}
+    cures = [_Cure(turn, mirror) for turn in (0.0, np.pi, np.pi / 2, -np.pi / 2) for mirror in (False, True)][1:]
+    cures += [_Cure(scale=scale) for scale in sorted(scales) if 0.2 <= scale <= 5 and abs(scale - 1) > 0.04]
+    finalists = sorted(cures, key=lambda cure: misfit(cure, pairs[:2]))[:4]
+    cured, cure = min((misfit(cure, pairs), cure) for cure in finalists)
+    if cured < FITS and cured < as_given - CLEARLY_BETTER:
+        return [_name(cure, pairs[0][0], stated)]
+    if as_given > FITS:
+        words = "The scans fit nowhere on this map. It may be another building's or floor's, or badly out of date."
+        return [Finding("wrong_map", words)]
+    return []
+
+
+def _misfit(pair: tuple[Scan, Scan], cure: _Cure, matcher: ScanMatcher) -> float:
+    """How well both scans of a pair can be fitted anywhere on the map, with odometry between them."""
+    scale, laser = cure.scale, pair[0].laser
+    mount = laser.mount[0] * scale, laser.mount[1] * scale, laser.mount[2] + cure.turn
+    beams = []
+    for scan in pair:
+        limits = {"range_min": scan.laser.range_min * scale, "range_max": scan.laser.range_max * scale}
+        cured = replace(scan.laser, mount=mount, upside_down=laser.upside_down != cure.mirror, **limits)
+        beams.append(pick_beams(Scan(scan.t, scan.odometry, np.float32(scale) * np.asarray(scan.ranges), cured), 64))
+    poses, depth = search_at_once(matcher.walls, beams[0]).poses[:100].copy(), matcher.resolution / 2
+    first = matcher.match(poses, beams[0], WIDE_SLACK, depth, WIDE_CAPTURE)[:, 0]
+    x, y, turn = between(pair[0].odometry, pair[1].odometry)
+    poses = np.column_stack(compose(poses.T, (x * scale, y * scale, turn)))
+    second = matcher.match(poses, beams[1], WIDE_SLACK / 4, depth, 2 * CAPTURE)[:, 0]
+    return float(np.maximum(first, second).min(initial=1.0))
+
+
+def _name(cure: _Cure, scan: Scan, stated: float) -> Finding:
+    if cure.scale != 1:
+        words = (
+            f"The map's resolution looks wrong: the scans fit at {stated / cure.scale:.3g} m a cell, not {stated:g}."
+        )
+        return Finding("wrong_resolution", f"{words} Correct it in the map's YAML file.")
+    x, y, yaw = scan.laser.mount
+    flip = f" --set log.upside_down={str(not scan.laser.upside_down).lower()}" * cure.mirror
+    turn = f' --set "log.mount=[{x:.3f},{y:.3f},{wrap(yaw + cure.turn):.4f}]"' * bool(cure.turn)
+    if cure.mirror:
+        return Finding(
+            "laser_mirrored", f"The scans are mirrored, as from a laser mounted upside down. Try{flip}{turn}"
+        )
+    if cure.turn == np.pi:
+        return Finding("laser_backwards", f"The laser is mounted backwards from what the log says. Try{turn}")
+    return Finding(
+        "laser_turned", f"The laser is turned {np.degrees(cure.turn):+.0f}° from what the log says. Try{turn}"
+    )

@@ -1,0 +1,188 @@
+"""`wayfix localize`: lidar and odometry on an occupancy grid."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wayfix.core.console import notices
+from wayfix.core.errors import InputError
+from wayfix.core.run import LOST, TRACKING, Run
+from wayfix.core.scans import LaserLog
+from wayfix.core.status import STATUSES
+from wayfix.core.trajectory import Trajectory
+from wayfix.core.types import Array, FilePath
+from wayfix.evaluation.accuracy import Errors, compare
+from wayfix.evaluation.map_changes import MapChanges, map_changes
+from wayfix.evaluation.setup_check import check_setup
+from wayfix.io.logs import open_log, read_initial_pose, read_reference
+from wayfix.io.rosmap import load_map, map_files
+from wayfix.jobs.replay import replay
+from wayfix.jobs.result import Result, paths_among
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.maps.walls import walls_of
+from wayfix.models.scan_fit import ScanMatcher
+from wayfix.report.localization import localization_page
+from wayfix.report.page import Page
+from wayfix.settings.file import SettingsSource, resolve
+
+PRINTED_STRETCHES = 8
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Localization(Result):
+    """A row for each scan, in the log's order."""
+
+    run: Run
+    map: OccupancyGrid
+    reference: Trajectory | None
+    errors: Errors | None
+    """Of the poses that are not lost, as evo scores trajectory.tum."""
+
+    sections = ("start", "log", "motion", "laser", "filter")
+
+    @property
+    def t(self) -> Array:
+        return self.run.t
+
+    @property
+    def poses(self) -> Array:
+        """The robot's base in the map's frame: x, y and yaw, shape (n, 3)."""
+        return self.run.poses
+
+    @property
+    def covariances(self) -> Array:
+        """Shape (n, 3, 3)."""
+        return self.run.covariances
+
+    @property
+    def status(self) -> Array:
+        """Each row's "tracking", "uncertain" or "lost"."""
+        return np.array(STATUSES)[self.run.status]
+
+    @property
+    def trajectory(self) -> Trajectory:
+        """The poses that are not lost, sorted by time."""
+        return _found(self.run)
+
+    def map_changes(self) -> MapChanges:
+        """Where the scans keep disagreeing with the map."""
+        return map_changes(self.run, ScanMatcher(walls_of(self.map), self.settings.laser))
+
+    def lines(self) -> list[str]:
+        summary, began = self.summary, self.t.min()
+        lines = [f"{summary['scans']:,} scans over {summary['duration']:,.0f} s and {summary['distance']:,.0f} m."]
+        longest = sorted(summary["stretches"], key=lambda one: -one["scans"])[:PRINTED_STRETCHES]
+        for one in sorted(longest, key=lambda one: one["start"]):
+            when = f"from {one['start'] - began:.1f} to {one['end'] - began:.1f} s"
+            lines.append(f"  {one['status']} {when} near {one['x']:.1f},{one['y']:.1f}: {one['cause']}")
+        if more := len(summary["stretches"]) - len(longest):
+            lines.append(f"  and {more} shorter stretches, listed in summary.json")
+        if self.errors:
+            heading = np.degrees(summary["yaw_rmse"])
+            lines.append(
+                f"Error: RMSE {summary['rmse']:.3f} m, worst {summary['max_error']:.3f} m, heading {heading:.2f}°."
+            )
+        return [*lines, *(finding["message"] for finding in summary["findings"]), self._verdict()]
+
+    def page(self) -> Page:
+        title = f"Localization of {self.summary['log']}"
+        return localization_page(
+            title, self._verdict(), self.run, self.map, self.summary, self.map_changes(), self.reference, self.errors
+        )
+
+    def write(self, folder: Path) -> None:
+        from wayfix.io.tables import write_table
+        from wayfix.io.tum import write_tum
+
+        (x, y, yaw), variance = self.poses.T, self.covariances
+        columns = {"t": self.t, "x": x, "y": y, "yaw": yaw, "var_x": variance[:, 0, 0], "cov_xy": variance[:, 0, 1]}
+        columns |= {
+            "var_y": variance[:, 1, 1],
+            "var_yaw": variance[:, 2, 2],
+            "status": self.status,
+            "fit": self.run.fit,
+        }
+        decimals = dict.fromkeys(["x", "y", "yaw"], 6) | dict.fromkeys(["var_x", "cov_xy", "var_y", "var_yaw"], 10)
+        write_table(folder / "estimates.csv", columns, decimals | {"fit": 3})
+        write_tum(folder / "trajectory.tum", self.trajectory)
+
+    def _verdict(self) -> str:
+        tracking, uncertain, lost = (self.summary[status] for status in STATUSES)
+        shares = f"{tracking:.1%} of scans tracking, {uncertain:.1%} uncertain, {lost:.1%} lost."
+        if lost > 0.5 or (tracking < 0.5 and lost > uncertain):
+            return f"The robot was mostly lost: {shares}"
+        return f"The robot was mostly unsure of its place: {shares}" if tracking < 0.5 else f"Localized: {shares}"
+
+
+def localize(
+    log: FilePath | LaserLog,
+    map: FilePath | OccupancyGrid,
+    start: ArrayLike | None = None,
+    *,
+    reference: FilePath | Trajectory | None = None,
+    particles: int | None = None,
+    beams: int | None = None,
+    every_scan: bool | None = None,
+    sensor_model: str | None = None,
+    smooth: bool | None = None,
+    settings: SettingsSource = None,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> Localization:
+    """Find where a robot was at each scan of a bag, a CARMEN log or a `LaserLog`.
+
+    `start` is x, y and yaw at the first scan; without it, the map is searched. `reference` is a TUM file, a topic of
+    the bag or a `Trajectory`. It only scores the result.
+    """
+    inputs = paths_among(settings, reference)
+    changes = {"particles": particles, "beams": beams, "every_scan": every_scan, "sensor_model": sensor_model}
+    changes = {f"filter.{name}": value for name, value in (changes | {"smooth": smooth}).items()}
+    settings = resolve(settings, {"start.pose": start, "seed": seed, **changes})
+    grid, scans = load_map(map), open_log(log, settings.log)
+    truth = None if reference is None else read_reference(reference, log, settings.log)
+    click = None
+    if settings.start.pose is None and settings.start.method == "initialpose":
+        if isinstance(log, LaserLog):
+            raise InputError(f"{log.name}: only a bag has /initialpose; give the start as X,Y,YAW")
+        click = read_initial_pose(log)
+    if scans.choices:
+        notices.info("Using " + "; ".join(f"{what}: {choice}" for what, choice in scans.choices.items()))
+
+    run = replay(scans, grid, settings, threads, click)
+
+    found = _found(run)
+    errors = compare(found, truth) if truth and found else None
+    findings = check_setup(run, scans, ScanMatcher(walls_of(grid), settings.laser), settings.log.clock_offset)
+    summary = {"log": Path(scans.name).name, **_describe(run), **(errors.summary() if errors else {})}
+    summary |= {"findings": [finding._asdict() for finding in findings], "choices": scans.choices}
+    inputs += (*scans.files, *map_files(map))
+    return Localization(
+        summary=summary, settings=settings, inputs=inputs, run=run, map=grid, reference=truth, errors=errors
+    )
+
+
+def _found(run: Run) -> Trajectory:
+    return Trajectory(run.t[run.status != LOST], run.poses[run.status != LOST]).sorted()
+
+
+def _describe(run: Run) -> dict[str, Any]:
+    strides = np.hypot(*np.diff(run.odometry[:, :2], axis=0).T)
+    fits = run.fit[~np.isnan(run.fit)]
+    stretches = []
+    for first, last, status, cause in run.stretches():
+        # Where it was last known to be, or failing that, next known to be.
+        known = first - 1 if first else min(last + 1, len(run.t) - 1)
+        x, y = run.poses[known if run.status[known] == TRACKING else last, :2].tolist()
+        when = {"start": float(run.t[first]), "end": float(run.t[last]), "scans": last - first + 1}
+        stretches.append({"status": status, **when, "x": x, "y": y, "cause": cause.value})
+    return {
+        "scans": len(run.t),
+        "duration": float(np.ptp(run.t)),
+        "distance": float(strides[strides < 5].sum()),  # longer ones are odometry resets
+        **{status: float(np.mean(run.status == code)) for code, status in enumerate(STATUSES)},
+        "fit": float(fits.mean()) if len(fits) else 0.0,
+        "stretches": stretches,
+    }

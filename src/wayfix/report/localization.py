@@ -1,0 +1,153 @@
+"""The report of a lidar localization."""
+
+from typing import Any
+
+import numpy as np
+
+from wayfix.core.geometry import between, compose, transform
+from wayfix.core.run import LOST, TRACKING, UNCERTAIN, Run
+from wayfix.core.trajectory import Trajectory
+from wayfix.core.types import Array
+from wayfix.evaluation.accuracy import Errors
+from wayfix.evaluation.map_changes import MapChanges
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.models.scan import END_X, END_Y, pick_beams
+from wayfix.report import figure as style
+from wayfix.report.accuracy import add_errors, error_facts
+from wayfix.report.figure import Figure, ellipse_outlines, faded, map_figure
+from wayfix.report.page import Page
+
+REPLAY_STOPS, REPLAY_BEAMS, MOST_STRETCHES = 400, 240, 200
+STATUS_COLOURS = {UNCERTAIN: ("uncertain", style.PURPLE), LOST: ("lost", style.RED)}
+
+
+def localization_page(
+    title: str,
+    verdict: str,
+    run: Run,
+    grid: OccupancyGrid,
+    summary: dict[str, Any],
+    changes: MapChanges,
+    reference: Trajectory | None,
+    errors: Errors | None,
+) -> Page:
+    page = Page(title, verdict)
+    for finding in summary["findings"]:
+        page.warning(finding["message"])
+    facts = {
+        "Scans": f"{len(run.t):,}",
+        "Driven": f"{summary['distance']:,.0f} m",
+        "Tracking": f"{summary['tracking']:.1%}",
+    }
+    page.facts(facts | (error_facts(errors) if errors else {}))
+    page.figures(_overview(run, grid, reference), caption="Click a name in the legend to hide or show it.")
+    if summary["stretches"]:
+        _add_stretches(page, summary["stretches"], run.t.min())
+    _add_replay(page, run, grid)
+    _add_uncertainty(page, run)
+    if errors:
+        add_errors(page, errors, run.t.min())
+    page.heading("Where the map may be out of date")
+    if changes.new.size or changes.gone.size:
+        marks = map_figure("Lasting disagreements between scans and map", grid)
+        marks.points(changes.new[0], changes.new[1], "something new", style.RED, symbol="square", size=6)
+        marks.points(changes.gone[0], changes.gone[1], "wall gone", style.SKY, symbol="x", size=6)
+        page.figures(marks, caption="New: beams keep ending where the map is empty. Gone: they keep passing through.")
+    else:
+        page.paragraph("While the robot was tracking, its scans showed no lasting disagreement with the map.")
+    if summary["choices"]:
+        page.heading("What was read").table(["input", "choice"], summary["choices"].items())
+    return page
+
+
+def _path(run: Run, shown: Array) -> tuple[Array, Array]:
+    """x and y of the rows `shown`, broken where rows are left out or the pose jumps."""
+    jumps = np.append(np.hypot(*np.diff(run.poses[:, :2], axis=0).T) > 2.0, False)
+    x, y = np.where(shown & ~jumps, run.poses[:, :2].T, np.nan)
+    return x, y
+
+
+def _overview(run: Run, grid: OccupancyGrid, reference: Trajectory | None) -> Figure:
+    figure = map_figure("Where the robot was", grid, height=760)
+    known = np.isfinite(run.odometry[:, 0])
+    anchor = int(np.argmax(known & (run.status == run.status.min())))
+    x, y, _ = compose(run.poses[anchor], between(run.odometry[anchor], run.odometry.T))
+    figure.line(x, y, "dead reckoning", faded(style.DEAD_RECKONING, 0.7), width=1.1)
+    figure.line(*_path(run, run.status != LOST), "estimate", style.ESTIMATE)
+    if reference:
+        figure.points(reference.poses[:, 0], reference.poses[:, 1], "reference", style.REFERENCE, size=2.5)
+    for status, (name, colour) in STATUS_COLOURS.items():
+        if (rows := run.status == status).any():
+            figure.points(run.poses[rows, 0], run.poses[rows, 1], name, colour, size=4)
+    return figure.points(run.poses[:1, 0], run.poses[:1, 1], "start", style.BLACK, size=12, symbol="star")
+
+
+def _add_stretches(page: Page, stretches: list[dict[str, Any]], began: float) -> None:
+    longest = sorted(stretches, key=lambda stretch: -stretch["scans"])[:MOST_STRETCHES]
+    rows = [
+        (
+            f"{one['start'] - began:.1f}",
+            f"{one['end'] - began:.1f}",
+            one["scans"],
+            one["status"],
+            f"{one['x']:.1f}, {one['y']:.1f}",
+            one["cause"],
+        )
+        for one in sorted(longest, key=lambda stretch: stretch["start"])
+    ]
+    page.heading("When it was not sure")
+    if len(rows) < len(stretches):
+        page.paragraph(f"The {len(rows)} longest of {len(stretches)} stretches; summary.json has them all.")
+    page.table(["from [s]", "to [s]", "scans", "status", "near x, y [m]", "likely cause"], rows)
+
+
+def _add_replay(page: Page, run: Run, grid: OccupancyGrid) -> None:
+    snapshots = run.snapshots[:: -(-len(run.snapshots) // REPLAY_STOPS)]
+    rows = [snapshot.row for snapshot in snapshots]
+    ends = []
+    for row, scan, _ in snapshots:
+        beams = pick_beams(scan, REPLAY_BEAMS).astype(float)
+        ends.append(transform(run.poses[row], beams[END_X], beams[END_Y]))
+    clouds = [snapshot.particles.T for snapshot in snapshots]
+    outline = np.array([0.35, -0.2, -0.1, -0.2, 0.35]), np.array([0, 0.18, 0, -0.18, 0])
+    robots = [transform(run.poses[row], *outline) for row in rows]
+    rings = [ellipse_outlines(run.poses[None, row, :2], run.covariances[None, row, :2, :2]) for row in rows]
+
+    wide, close = (
+        map_figure("Scan and pose", grid, height=560),
+        Figure("Particles", "x [m]", "y [m]", equal=True, height=560),
+    )
+    wide.line(*_path(run, run.status != LOST), "estimate", faded(style.ESTIMATE, 0.3), width=1)
+    _animate(wide.points([], [], "scan", style.READINGS, size=3.5), ends)
+    _animate(wide.points([], [], "particles", style.PURPLE, size=3), clouds)
+    _animate(wide.add("robot", mode="lines", fill="toself", line={"color": style.BLACK, "width": 2}), robots)
+    _animate(close.points([], [], "particles", style.PURPLE, size=5, opacity=0.6), clouds)
+    _animate(close.line([], [], "95% ellipse", style.ESTIMATE), rings)
+    _animate(close.points([], [], "estimate", style.BLACK, size=9, symbol="x"), list(run.poses[rows, :, None]))
+    names = ["tracking", *(name for name, _ in STATUS_COLOURS.values())]
+    labels = [f"{run.t[row] - run.t.min():.1f} s, scan {row + 1:,}: {names[run.status[row]]}" for row in rows]
+    caption = (
+        "Scan points should lie on the walls. The ellipse is wider than the cloud, as it holds the map's coarseness."
+    )
+    page.heading("Replay").figures(wide, close, slider=labels, caption=caption)
+
+
+def _animate(figure: Figure, frames: list[Any]) -> None:
+    figure.animate(x=[frame[0] for frame in frames], y=[frame[1] for frame in frames])
+
+
+def _add_uncertainty(page: Page, run: Run) -> None:
+    order = np.argsort(run.t, kind="stable")
+    t, covariances = run.t[order] - run.t.min(), run.covariances[order]
+    spread = Figure("Standard deviation", "time [s]")
+    spread.line(t, np.sqrt(covariances[:, 0, 0] + covariances[:, 1, 1]), "position [m]", style.ESTIMATE, width=1)
+    spread.line(t, np.sqrt(covariances[:, 2, 2]), "heading [rad]", style.GREY, width=1)
+    spread.layout["yaxis"] |= (
+        {"type": "log", "dtick": "D2"} if (run.status != TRACKING).any() else {"rangemode": "tozero"}
+    )
+    fit = Figure("Share of the scan that ends on a wall", "time [s]", "%")
+    fit.line(t, 100 * run.fit[order], colour=style.ESTIMATE, width=1).layout["yaxis"]["range"] = [0, 102]
+    for status, (name, colour) in STATUS_COLOURS.items():
+        if (rows := run.status[order] == status).any():
+            fit.points(t[rows], np.full(rows.sum(), 2.0 * status), name, colour, symbol="square")
+    page.heading("How sure it was").figures(spread, fit)
