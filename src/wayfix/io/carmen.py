@@ -5,13 +5,11 @@ import gzip
 import lzma
 import re
 import zlib
-from collections import deque
 from collections.abc import Collection, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import polars as pl
@@ -20,17 +18,16 @@ from wayfix.core.errors import InputError, reading, way_out, within_limit
 from wayfix.core.geometry import between, wrap
 from wayfix.core.scans import MAX_BEAMS, Laser, LaserLog, Scan
 from wayfix.core.types import Array, Pose
-from wayfix.io.unpacking import blocks_of
+from wayfix.io.unpacking import ahead, blocks_of
 
 NO_RETURN = 80.0
 """Metres. SICK lasers write a little more than this for no return."""
 MAX_LINE_BYTES = 40 * MAX_BEAMS
 _FRONT, _REAR = ("ROBOTLASER1", "FLASER"), ("ROBOTLASER2", "RLASER")  # the tag that states its geometry comes first
-_OPENERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _FAULTS = (zlib.error, lzma.LZMAError)
 _STEPS = {180: 1.0, 181: 1.0, 360: 0.5, 361: 0.5, 400: 0.25, 401: 0.25}
 _HEAD_LINES = 50
-_BLOCKS_AHEAD = 4
 
 
 class _Line(NamedTuple):
@@ -63,7 +60,7 @@ def open_carmen(path: Path, tags: Collection[str] | None = None) -> LaserLog:
         return Laser(start + step * np.arange(beams), reach, mount=mounts[tag], name=tag)
 
     def scans() -> Iterator[Scan]:
-        with closing(_ahead(_parse(path, text, first, chosen) for first, text in _texts(path))) as batches:
+        with closing(ahead(_parse(path, text, first, chosen) for first, text in _texts(path))) as batches:
             for batch in batches:
                 for tag, t, ranges, _, odometry, geometry in batch:
                     yield Scan(t, odometry, ranges, laser(tag, len(ranges), geometry))
@@ -165,8 +162,8 @@ def _parse(path: Path, text: bytes, first: int, tags: Collection[str]) -> list[_
         line = _line(part[0].decode(), values[begin:end], singles[begin:end])
         if line is None:
             raise InputError(
-                f"{path}, line {number}: its {end - begin + 2} fields do not make a {part[0].decode()} scan with finite "
-                "poses; if the line is cut short or damaged, delete it"
+                f"{path}, line {number}: its {end - begin + 2} fields do not make a {part[0].decode()} scan with "
+                "finite poses; if the line is cut short or damaged, delete it"
             )
         if len(line.ranges):
             lines.append(line)
@@ -195,15 +192,3 @@ def _refuse_word(path: Path, lines: list[tuple[int, bytes]]) -> NoReturn:
         if len(wrong := words.filter((words.cast(pl.Float64, strict=False) == 1e300).fill_null(True))):
             raise InputError(f"{path}, line {number}: {wrong[0][:40]!r} is not a reading; mend or delete the line")
     raise InputError(f"{path}, from line {lines[0][0]}: the scans hold something other than numbers")
-
-
-def _ahead(batches: Iterator[list[_Line]]) -> Generator[list[_Line], None, None]:
-    """`batches`, made a few ahead on another thread: decompressing and converting both release the GIL."""
-    pool = ThreadPoolExecutor(1, thread_name_prefix="wayfix-read")
-    try:
-        coming = deque(pool.submit(next, batches, None) for _ in range(_BLOCKS_AHEAD))
-        while (batch := coming.popleft().result()) is not None:
-            coming.append(pool.submit(next, batches, None))
-            yield batch
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)

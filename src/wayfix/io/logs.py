@@ -3,11 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from os import PathLike
 from pathlib import Path
+from typing import cast
 
 from wayfix.core.errors import InputError, reading
 from wayfix.core.scans import Laser, LaserLog, Scan
-from wayfix.core.types import FilePath
+from wayfix.core.trajectory import Trajectory
+from wayfix.core.types import FilePath, Pose
+from wayfix.io.bag import Bag, is_bag
+from wayfix.io.bag_laser import open_laser_bag
+from wayfix.io.bag_poses import initial_pose, recorded_track
 from wayfix.io.odometry import Sample, with_odometry
 from wayfix.settings.log import LogSettings
 
@@ -20,9 +26,32 @@ def open_log(source: FilePath | LaserLog, settings: LogSettings | None = None) -
     path = Path(source)
     with reading(path):
         path.stat()
+    if is_bag(path):
+        return _remounted(open_laser_bag(Bag(path), settings), settings)
     from wayfix.io.carmen import open_carmen
 
     return open_log(open_carmen(path, settings.scan_topics), settings)
+
+
+def read_reference(
+    source: Trajectory | FilePath, log_path: FilePath | LaserLog | None = None, settings: LogSettings | None = None
+) -> Trajectory:
+    """A track to compare with: a TUM file, or a topic of the bag at `log_path`, where /tf is its map to base."""
+    if isinstance(source, Trajectory):
+        return source
+    in_bag = isinstance(log_path, str | PathLike) and is_bag(log_path)
+    if in_bag and not Path(source).suffix and not Path(source).is_file():
+        return recorded_track(Bag(cast(FilePath, log_path)), Path(source).as_posix(), settings or LogSettings())
+    from wayfix.io.tum import read_tum
+
+    return read_tum(source)
+
+
+def read_initial_pose(log_path: FilePath) -> tuple[float, Pose]:
+    """The first pose on a bag's /initialpose, and the time at which it holds by the scans' clock."""
+    if not is_bag(log_path):
+        raise InputError(f"{log_path}: only a bag has /initialpose; give the start as X,Y,YAW")
+    return initial_pose(Bag(log_path))
 
 
 def _shifted(log: LaserLog, clock_offset: float) -> LaserLog:

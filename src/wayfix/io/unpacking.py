@@ -1,16 +1,20 @@
 """Decompression within limits, so that a small file cannot fill the memory or the disk."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from wayfix.core.errors import within_limit
 
+T = TypeVar("T")
 MAX_CHUNK_BYTES = 2**29
 """The most that one chunk or message of a bag may hold."""
 MAX_EXPANSION = 200
 """How many times its own size a file may decompress to, beyond `MAX_CHUNK_BYTES`. Real logs stay under 20."""
 BLOCK_BYTES = 2**20
+_AHEAD = 3
 
 
 def blocks_of(path: Path, opener: Callable[..., Any]) -> Iterator[bytes]:
@@ -34,3 +38,15 @@ def unpack(decompressor: Any, data: bytes, source: Path) -> bytes:
         total += len(parts[-1])
         within_limit(f"{source}: bytes in a chunk after decompression", total, MAX_CHUNK_BYTES)
     return b"".join(parts)
+
+
+def ahead(items: Iterator[T]) -> Generator[T, None, None]:
+    """`items`, made a few ahead on another thread. Decompressors release the GIL."""
+    pool = ThreadPoolExecutor(1, thread_name_prefix="wayfix-read")
+    try:
+        coming = deque(pool.submit(next, items, None) for _ in range(_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
+            yield item
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
