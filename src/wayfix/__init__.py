@@ -27,6 +27,8 @@ _HOMES = {
     "Controls": "filters.schedule",
     "Timeline": "filters.timeline",
     "learn": "filters.learning",
+    "TrackLog": "core.sightings",
+    "LandmarkLog": "core.sightings",
     "Fuser": "filters.fuser",
     "HistogramFilter": "filters.histogram",
     "BeliefRoadmap": "planning.belief_roadmap",

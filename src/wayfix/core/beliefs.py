@@ -50,7 +50,8 @@ def square_root(covariance: Array) -> Array:
     """A matrix with rootᵀ root = covariance, which may be singular or a stack."""
     spread = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1).clip(1e-300))[..., None, :]
     variances, axes = np.linalg.eigh(covariance / spread / spread.mT)
-    return np.sqrt(variances.clip(0))[..., None] * axes.mT * spread
+    # The symmetric root, since eigenvectors alone may flip on a change of one bit.
+    return (axes * np.sqrt(variances.clip(0))[..., None, :]) @ axes.mT * spread
 
 
 class Gaussian:

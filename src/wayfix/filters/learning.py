@@ -1,20 +1,20 @@
 """Learn a model's noise, or any other constant, from a log by maximum likelihood."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from wayfix.core.errors import InputError
 from wayfix.core.parallel import in_threads
 from wayfix.core.types import Array
-from wayfix.filters.schedule import Estimates
 
 _DIFFERENCE = 1e-3
 _LONGEST_STEP = 1.0
 
 
 def learn(
-    run: Callable[..., Estimates],
+    run: Callable[..., Any],
     guess: Mapping[str, float],
     *,
     signed: Mapping[str, float] | None = None,

@@ -88,7 +88,7 @@ class ModelFunction:
             loop.__module__, loop.__qualname__ = self.function.__module__, self.function.__name__ + "_loop"
             return callback(SIGNATURE, loop)
         try:
-            return numba.cfunc(SIGNATURE, error_model="numpy")(loop)
+            return numba.cfunc(SIGNATURE)(_guarded(register_jitable(error_model="numpy")(loop)))
         except NumbaError as fault:
             raise ModelError(
                 f"{self.name} does not compile; it gets one point, so return a tuple, or leave out @compiled"
@@ -199,25 +199,35 @@ def _point_by_point(function: Any, roles: tuple[int, ...]) -> Callable[..., int]
         given: int, givens: int, constants: int, fixed: int, dt: float,
     ) -> int:  # fmt: skip
         shared, extra = numba.carray(_pointer(constants), fixed), numba.carray(_pointer(given), givens)
-        try:
-            for i in range(count):
-                point = points + 8 * stride * i
-                state, noise = numba.carray(_pointer(point), n), numba.carray(_pointer(point + 8 * n), draws)
-                values = (state, dt, noise, shared, extra)
-                if arity == 1:
-                    result = function(state)
-                elif arity == 2:
-                    result = function(state, values[a])
-                elif arity == 3:
-                    result = function(state, values[a], values[b])
-                elif arity == 4:
-                    result = function(state, values[a], values[b], values[c])
-                else:
-                    result = function(state, values[a], values[b], values[c], values[d])
-                if _put(_pointer(images + 8 * stride * i), 0, size, result) != size:
-                    return 0
-        except Exception:
-            return 0
+        for i in range(count):
+            point = points + 8 * stride * i
+            state, noise = numba.carray(_pointer(point), n), numba.carray(_pointer(point + 8 * n), draws)
+            values = (state, dt, noise, shared, extra)
+            if arity == 1:
+                result = function(state)
+            elif arity == 2:
+                result = function(state, values[a])
+            elif arity == 3:
+                result = function(state, values[a], values[b])
+            elif arity == 4:
+                result = function(state, values[a], values[b], values[c])
+            else:
+                result = function(state, values[a], values[b], values[c], values[d])
+            if _put(_pointer(images + 8 * stride * i), 0, size, result) != size:
+                return 0
         return 1
 
     return loop
+
+
+def _guarded(loop: Callable[..., int]) -> Callable[..., int]:
+    def call(
+        points: int, images: int, count: int, stride: int, n: int, draws: int, size: int,
+        given: int, givens: int, constants: int, fixed: int, dt: float,
+    ) -> int:  # fmt: skip
+        try:
+            return loop(points, images, count, stride, n, draws, size, given, givens, constants, fixed, dt)
+        except Exception:
+            return 0
+
+    return call

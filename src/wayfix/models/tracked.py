@@ -15,10 +15,10 @@ RADAR = Space("range bearing rate", angles="bearing")
 
 @compiled
 def constant_turn(state: Any, dt: float, noise: Any) -> Any:
-    """Constant turn rate and velocity (CTRV). `noise` is the change of speed and of yaw rate over the step."""
+    """Constant turn rate and velocity (CTRV). `noise` is the step's change of speed, of yaw rate and of yaw."""
     x, y, speed, yaw, yaw_rate = state
-    faster, tighter = noise
-    x, y, yaw = drive(x, y, yaw, (speed + 0.5 * faster) * dt, (yaw_rate + 0.5 * tighter) * dt)
+    faster, tighter, swerve = noise
+    x, y, yaw = drive(x, y, yaw, (speed + 0.5 * faster) * dt, (yaw_rate + 0.5 * tighter) * dt + swerve)
     return x, y, speed + faster, yaw, yaw_rate + tighter
 
 

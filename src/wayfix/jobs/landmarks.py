@@ -1,0 +1,213 @@
+"""Localize from odometry and sightings of known landmarks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wayfix.core.beliefs import Gaussian
+from wayfix.core.errors import InputError, way_out
+from wayfix.core.geometry import transform
+from wayfix.core.sightings import LandmarkLog
+from wayfix.core.trajectory import Trajectory
+from wayfix.core.types import Array, FilePath, Pose
+from wayfix.evaluation.accuracy import Errors, compare
+from wayfix.evaluation.consistency import inside_ellipses, nis_summary
+from wayfix.filters.landmark_filter import UNCALIBRATED, Drive, Fix, calibrate, localize, robot_of
+from wayfix.io.landmark_logs import read_landmark_log
+from wayfix.io.tables import write_table
+from wayfix.io.tum import read_tum, write_tum
+from wayfix.jobs.result import Result, paths_among
+from wayfix.report.accuracy import add_errors, error_facts
+from wayfix.report.kalman import add_constants, landmark_figure, nis_figure
+from wayfix.report.page import Page
+from wayfix.settings.file import Settings, SettingsSource, resolve
+from wayfix.settings.landmarks import LandmarkSettings
+
+DOUBTFUL_SHARE = 0.25
+"""With more outliers than this, the filter and the sightings do not agree."""
+SKIPPED = {
+    "unknown": "of unknown landmarks",
+    "other_robots": "of other robots",
+    "screened": "screened out",
+    "outside": "outside the run's time",
+}
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LandmarkResult(Result):
+    """A row for each odometry record from the start on, in the log's order."""
+
+    t: Array
+    poses: Array
+    """x, y and yaw, shape (n, 3)."""
+    covariances: Array
+    """Shape (n, 3, 3)."""
+    errors: Errors | None
+    """Against the reference, or else the log's truth."""
+    reference: Trajectory | None
+    log: LandmarkLog
+    drive: Drive
+    """What the filter was given, with times counted from `began`."""
+    began: float
+    fix: Fix
+
+    sections = ("start", "landmarks")
+
+    @property
+    def trajectory(self) -> Trajectory:
+        return Trajectory(self.t, self.poses)
+
+    @cached_property
+    def dead_reckoning(self) -> Array:
+        """Poses by the odometry alone, as reported."""
+        return localize(self.drive, self.t - self.began, robot_of(LandmarkSettings(filter="none"))).poses
+
+    def lines(self) -> list[str]:
+        summary, lines = self.summary, []
+        if summary["learned"]:
+            lines.append("Learned: " + ", ".join(f"{name} {value:g}" for name, value in summary["learned"].items()))
+        if skipped := [
+            f"{summary['skipped'][key]:,} {words}" for key, words in SKIPPED.items() if summary["skipped"][key]
+        ]:
+            lines.append(f"Sightings skipped: {', '.join(skipped)}.")
+        verdict = (
+            f"{len(self.t):,} poses from {summary['sightings']:,} sightings; {summary['outliers']:,} were outliers."
+        )
+        if not summary["sightings"]:
+            verdict = f"{len(self.t):,} poses by dead reckoning, with no sighting."
+        elif summary["outliers"] > DOUBTFUL_SHARE * summary["sightings"]:
+            verdict += " That is too many to trust the track: check the start, the landmarks and the bearings' sign."
+        return [*lines, verdict + (f" RMSE {self.errors.rmse:.3f} m." if self.errors else "")]
+
+    def page(self) -> Page:
+        page, summary, fix = Page("Localization from landmarks", self.lines()[-1]), self.summary, self.fix
+        facts = {"Sightings used": f"{summary['sightings']:,}", "Outliers": f"{summary['outliers']:,}"}
+        if self.errors:
+            facts |= error_facts(self.errors) | {"Truth inside 95% ellipse": f"{summary['inside_95']:.0%}"}
+        order = np.argsort(self.t, kind="stable")
+        filtered = self.settings.landmarks.filter != "none"
+        t, ranges, bearings = self.drive.sightings[fix.weights < 1, :3].T
+        outliers = transform(self.trajectory.at(t + self.began).T, ranges * np.cos(bearings), ranges * np.sin(bearings))
+        truth = None
+        if self.reference:
+            truth = self.reference.poses[(self.reference.t >= self.began) & (self.reference.t <= self.t.max())]
+        reckoned = self.dead_reckoning[order] if filtered else None
+        paths = (self.poses[order], self.covariances[order], reckoned, truth, np.column_stack(outliers))
+        page.facts(facts).figures(landmark_figure(self.log.landmarks, *paths))
+        if self.errors:
+            add_errors(page, self.errors, self.began)
+        if summary["sightings"]:
+            figure = nis_figure("Sightings", self.drive.sightings[:, 0], fix.nis, fix.degrees, fix.weights)
+            caption = "At most one sighting in twenty should lie above the line; fewer do where repeats count for less."
+            page.heading("How well sightings were predicted").figures(figure, caption=caption)
+        page.table(["sightings skipped", "count"], [(words, summary["skipped"][key]) for key, words in SKIPPED.items()])
+        robot = robot_of(self.settings.landmarks)
+        constants = {name: getattr(robot, name) for name in [*UNCALIBRATED, "error_memory"]}
+        add_constants(page, self.settings.landmarks, constants, summary["learned"])
+        return page
+
+    def write(self, folder: Path) -> None:
+        x, y, yaw = self.poses.T
+        spread = self.covariances
+        columns = {"t": self.t, "x": x, "y": y, "yaw": yaw, "var_x": spread[:, 0, 0], "cov_xy": spread[:, 0, 1]}
+        columns |= {"var_y": spread[:, 1, 1], "var_yaw": spread[:, 2, 2]}
+        write_table(folder / "estimates.csv", columns, {"x": 6, "y": 6, "yaw": 6})
+        write_tum(folder / "trajectory.tum", self.trajectory)
+
+
+def landmarks(
+    log: FilePath | LandmarkLog,
+    *,
+    robot: int | None = None,
+    start: Pose | Sequence[float] | Array | None = None,
+    start_time: float | None = None,
+    filter: str | None = None,
+    smooth: bool | None = None,
+    ignore: Sequence[str | int] | None = None,
+    reference: FilePath | Trajectory | None = None,
+    settings: SettingsSource = None,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> LandmarkResult:
+    """Localize a robot that is at `start` at `start_time`. `filter` is "ukf", "ekf", "particle" or "none".
+
+    `log` is an MRCLAM folder, a folder of tables, or arrays. The robot's constants that the settings leave out are
+    learned from the odometry and sightings. Truth and `reference` only score.
+    """
+    changes = {"robot": robot, "start_time": start_time, "filter": filter, "smooth": smooth, "ignore": ignore}
+    resolved = resolve(
+        settings, {"seed": seed, "start.pose": start} | {f"landmarks.{k}": v for k, v in changes.items()}
+    )
+    inputs, options = paths_among(reference, settings), resolved.landmarks
+    if not isinstance(log, LandmarkLog):
+        log, files = read_landmark_log(log, options.robot)
+        inputs += tuple(files)
+    if not (reference is None or isinstance(reference, Trajectory)):
+        reference = read_tum(reference)
+    began = _start_time(log, options)
+    drive, skipped = _drive_of(log, resolved, began)
+    learned = calibrate(drive, options, threads) if options.learn else {}
+    resolved = resolve(resolved, {f"landmarks.{name}": value for name, value in learned.items()})
+    t = log.odometry[log.odometry[:, 0] >= began, 0]
+    fix = localize(drive, t - began, robot_of(resolved.landmarks), resolved.seed)
+
+    summary: dict[str, Any] = {"poses": len(t), "sightings": len(drive.sightings), "skipped": skipped}
+    summary |= nis_summary(fix.nis, fix.degrees, fix.weights) | {
+        "log_likelihood": fix.log_likelihood,
+        "learned": learned,
+    }
+    if reference is None and log.truth and ((t >= log.truth.t.min()) & (t <= log.truth.t.max())).any():
+        reference = log.truth
+    errors = None if reference is None else compare(Trajectory(t, fix.poses), reference)
+    if errors:
+        order = np.argsort(t, kind="stable")
+        rows = order[np.searchsorted(t[order], errors.t)]
+        summary |= errors.summary() | {"inside_95": inside_ellipses(errors.offsets[:, :2], fix.covariances[rows])}
+    return LandmarkResult(
+        summary=summary, settings=resolved, inputs=inputs, t=t, poses=fix.poses, covariances=fix.covariances,
+        errors=errors, reference=reference, log=log, drive=drive, began=began, fix=fix,
+    )  # fmt: skip
+
+
+def _start_time(log: LandmarkLog, options: LandmarkSettings) -> float:
+    first, last = log.odometry[:, 0].min(), log.odometry[:, 0].max()
+    began = float(first if options.start_time is None else options.start_time)
+    if not first - max(last - first, 60) <= began <= last:
+        raise InputError(f"--from {began:g} is not on the log's clock, which runs from {first:.3f} to {last:.3f} s")
+    return began
+
+
+def _drive_of(log: LandmarkLog, settings: Settings, began: float) -> tuple[Drive, dict[str, int]]:
+    """What the filter may use, and how many sightings were left out for each reason."""
+    start, options = settings.start, settings.landmarks
+    if start.pose is None:
+        raise InputError("landmarks needs the robot's first pose: give --start X,Y,YAW")
+    for name in {*options.ignore, *options.max_ranges} - set(log.landmarks):
+        raise InputError(f"settings: no landmark is named {name}; {way_out(name, log.landmarks):.200}")
+    names, which = np.unique(log.seen, return_inverse=True)
+    places = np.reshape([log.landmarks.get(name, (np.nan, np.nan)) for name in names], (-1, 2))[which]
+    limits = np.array([options.max_ranges.get(name, options.max_range or np.inf) for name in names])[which]
+    t, ranges, _ = log.sightings.T
+    reasons = {
+        "other_robots": np.isin(log.seen, list(log.others)),
+        "unknown": np.isnan(places[:, 0]),
+        "outside": (t < began) | (t > log.odometry[:, 0].max()),
+        "screened": np.isin(log.seen, options.ignore) | (ranges > limits) | (ranges <= 0),
+    }
+    kept, skipped = np.full(len(t), options.filter != "none"), {}
+    for reason, rows in reasons.items():
+        skipped[reason] = int((kept & rows).sum())
+        kept &= ~rows
+    if len(t) and len(t) in (skipped["unknown"], skipped["outside"]) and options.start_time is None:
+        cause = "names a known landmark" if skipped["unknown"] else "falls within the odometry's times"
+        raise InputError(f"none of the {len(t):,} sightings {cause}; for dead reckoning, give --filter none")
+    odometry, sightings = (
+        rows[np.argsort(rows[:, 0], kind="stable")] - began * np.eye(1, rows.shape[1])
+        for rows in (log.odometry, np.column_stack([log.sightings, places])[kept])
+    )
+    belief = Gaussian(start.pose, np.square([start.position_std, start.position_std, start.yaw_std]))
+    return Drive(belief, odometry, sightings), skipped

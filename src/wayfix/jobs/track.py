@@ -1,0 +1,138 @@
+"""Track one object from lidar and radar returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wayfix.core.errors import InputError
+from wayfix.core.sightings import TrackLog
+from wayfix.core.trajectory import Trajectory
+from wayfix.core.types import Array, FilePath
+from wayfix.evaluation.accuracy import Errors, compare
+from wayfix.evaluation.consistency import nis_summary
+from wayfix.filters.tracker import USUAL_NOISE, Track, follow, learn_noise, options_of
+from wayfix.io.returns import read_returns
+from wayfix.io.tables import write_table
+from wayfix.io.tum import read_tum
+from wayfix.jobs.result import Result, paths_among
+from wayfix.report.accuracy import add_errors, error_facts
+from wayfix.report.kalman import add_constants, add_track
+from wayfix.report.page import Page
+from wayfix.settings.file import SettingsSource, resolve
+
+STATE = ("x", "y", "vx", "vy", "yaw", "yaw_rate")
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TrackResult(Result):
+    """A row for each return, in the log's order."""
+
+    log: TrackLog
+    track: Track
+    errors: Errors | None
+    """Against the reference, if one was given."""
+
+    sections = ("track",)
+
+    @property
+    def t(self) -> Array:
+        return self.log.t
+
+    @property
+    def states(self) -> Array:
+        """x, y, vx, vy, yaw and yaw rate, shape (n, 6)."""
+        return self.track.states
+
+    @property
+    def covariances(self) -> Array:
+        """Of the position, shape (n, 2, 2)."""
+        return self.track.covariances
+
+    def lines(self) -> list[str]:
+        summary = self.summary
+        source = "Learned noise" if summary["learned"] else "Noise"
+        lines = [f"{source}: " + ", ".join(f"{name} {value:g}" for name, value in summary["noise"].items())]
+        verdict = f"Tracked {summary['returns']:,} returns; {summary['outliers']:,} were outliers"
+        verdict += f" and {summary['unused']:,} unused." if summary["unused"] else "."
+        if "truth_rmse" in summary:
+            verdict += " RMSE: " + ", ".join(f"{name} {rmse:.3f}" for name, rmse in summary["truth_rmse"].items()) + "."
+        return [*lines, verdict + (f" RMSE against the reference: {self.errors.rmse:.3f} m." if self.errors else "")]
+
+    def page(self) -> Page:
+        page, summary = Page("Lidar and radar track", self.lines()[-1]), self.summary
+        facts = {"Returns": f"{summary['returns']:,}", "Outliers": f"{summary['outliers']:,}"}
+        for name, rmse in summary.get("truth_rmse", {}).items():
+            facts[f"RMSE of {name}"] = f"{rmse:.3f} {'m/s' if 'v' in name else 'm'}"
+        page.facts(facts | (error_facts(self.errors) if self.errors else {}))
+        # A long log is drawn from evenly spaced stretches, and all its outliers.
+        shown = np.flatnonzero(
+            (np.arange(len(self.t)) // 2 % (len(self.t) // 10_000 + 1) == 0) | (self.track.weights < 1)
+        )
+        shown = shown[np.argsort(self.t[shown], kind="stable")]
+        add_track(page, self.log[shown], self.track[shown])
+        if self.errors:
+            add_errors(page, self.errors, self.t.min())
+        add_constants(page, self.settings.track, summary["noise"], summary["learned"])
+        return page
+
+    def write(self, folder: Path) -> None:
+        columns = {"t": self.t, **dict(zip(STATE, self.states.T, strict=True))}
+        spread = self.covariances
+        columns |= {"var_x": spread[:, 0, 0], "cov_xy": spread[:, 0, 1], "var_y": spread[:, 1, 1]}
+        write_table(folder / "estimates.csv", columns, dict.fromkeys(STATE, 6) | dict.fromkeys(list(columns)[7:], 10))
+
+
+def track(
+    log: FilePath | TrackLog,
+    *,
+    filter: str | None = None,
+    model: str | None = None,
+    smooth: bool | None = None,
+    reference: FilePath | Trajectory | None = None,
+    settings: SettingsSource = None,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> TrackResult:
+    """Track one object. `filter` is "ukf" or "ekf", and `model` "ctrv" or "cv".
+
+    Noises that the settings leave out are learned from the start of the log. Truth and `reference` only score.
+    """
+    resolved = resolve(settings, {"seed": seed, "track.filter": filter, "track.model": model, "track.smooth": smooth})
+    inputs, options = paths_among(log, reference, settings), resolved.track
+    returns = log if isinstance(log, TrackLog) else read_returns(log)
+    if not (reference is None or isinstance(reference, Trajectory)):
+        reference = read_tum(reference)
+    values = returns.values.copy()
+    # A radar that reports no range has seen nothing, and a bearing means nothing at the sensor itself.
+    values[returns.radar & (values[:, 0] <= 0)] = np.nan
+    if options.sensors != "both":
+        values[returns.radar != (options.sensors == "radar")] = np.nan
+    if not np.isfinite(values[:, 0] + values[:, 1]).any():
+        source = "the log" if isinstance(log, TrackLog) else log
+        raise InputError(f"{source}: no return in use has a lidar's x and y, or a radar's range and bearing")
+    order = np.argsort(returns.t, kind="stable") if (np.diff(returns.t) < 0).any() else slice(None)
+    usable = TrackLog(returns.t, returns.radar, values)[order]
+
+    learned = learn_noise(usable, options) if options.learn else {}
+    resolved = resolve(resolved, {f"track.{name}": value for name, value in learned.items()})
+    followed = follow(usable, options_of(resolved.track))
+    followed = followed if isinstance(order, slice) else followed[np.argsort(order)]
+
+    used = [name for name in USUAL_NOISE if options.model == "ctrv" or not name.startswith("yaw")]
+    summary: dict[str, Any] = {
+        "returns": len(returns),
+        "unused": int(np.isnan(values).all(1).sum()),
+        **nis_summary(followed.nis, followed.degrees, followed.weights),
+        "log_likelihood": float(followed.log_likelihoods.sum()),
+        "noise": {name: getattr(options_of(resolved.track), name) for name in used},
+        "learned": learned,
+    }
+    if returns.truth is not None:
+        offsets = {name: followed.states[:, i] - returns.truth[:, i] for i, name in enumerate(STATE[:4])}
+        known = {name: offset[np.isfinite(offset)] for name, offset in offsets.items()}
+        summary["truth_rmse"] = {name: float(np.sqrt(np.mean(one**2))) for name, one in known.items() if len(one)}
+    errors = None if reference is None else compare(Trajectory(returns.t, followed.states[:, [0, 1, 4]]), reference)
+    summary |= errors.summary() if errors else {}
+    return TrackResult(summary=summary, settings=resolved, inputs=inputs, log=returns, track=followed, errors=errors)

@@ -1,0 +1,134 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import wayfix
+from wayfix.models.tracked import radar_of_straight
+
+SYNTHETIC = "udacity/obj_pose-laser-radar-synthetic-input.txt"
+TARGETS = {
+    SYNTHETIC: [0.09, 0.10, 0.40, 0.30],
+    "udacity/sample-laser-radar-measurement-data-1.txt": [0.09, 0.09, 0.65, 0.65],
+    "udacity/sample-laser-radar-measurement-data-2.txt": [0.20, 0.20, 0.55, 0.55],
+}
+
+
+def rmse(result):
+    return np.sqrt(np.mean((result.states[:, :4] - result.log.truth) ** 2, axis=0))
+
+
+def simulated(path, t, seed=0):
+    """Alternate lidar and radar returns of an object at path(t)."""
+    random, radar = np.random.default_rng(seed), np.arange(len(t)) % 2 == 1
+    truth = np.column_stack([*path(t), *((np.array(path(t + 1e-4)) - path(t)) / 1e-4)])
+    polar = np.transpose(radar_of_straight(truth.T)) + random.normal(size=(len(t), 3)) * [0.3, 0.03, 0.3]
+    lidar = truth[:, :3] + random.normal(size=(len(t), 3)) * [0.15, 0.15, np.nan]
+    return wayfix.TrackLog(t, radar, np.where(radar[:, None], polar, lidar), truth)
+
+
+@pytest.mark.parametrize("filter", ["ukf", "ekf"])
+@pytest.mark.parametrize("name", TARGETS)
+def test_udacity_logs_meet_their_targets(data, name, filter):
+    result = wayfix.track(data / name, filter=filter)
+    assert (rmse(result) <= TARGETS[name]).all()
+    assert_allclose(list(result.summary["truth_rmse"].values()), rmse(result))
+
+
+def test_smoothing_helps_and_ctrv_beats_constant_velocity(data):
+    turning, smoothed, straight = (
+        rmse(wayfix.track(data / SYNTHETIC, **how)) for how in ({}, {"smooth": True}, {"model": "cv"})
+    )
+    assert (smoothed < 0.7 * turning).all()
+    assert turning.sum() < straight.sum() < 1.1
+
+
+def stop_and_go(t):
+    return 10 + 3 * np.clip(t - 5, 0, 5) - np.clip(t - 28, 0, 9), 4 * np.clip(t - 17, 0, 6) - 5
+
+
+PATHS = {
+    "north": lambda t: (t * 0 + 8, 5 * t - 60),
+    "fast, behind the radar": lambda t: (t * 0 - 20, 400 - 30 * t),
+    "still": lambda t: (t * 0 + 5, t * 0 + 5),
+    "tight circle": lambda t: (10 + 3 * np.cos(1.5 * t), 3 * np.sin(1.5 * t)),
+    "through the sensors": lambda t: (2 * t - 30, t * 0),
+    "stop and go": stop_and_go,
+}
+
+
+@pytest.mark.parametrize("filter", ["ukf", "ekf"])
+@pytest.mark.parametrize("name", PATHS)
+def test_the_track_beats_the_lidar_however_the_object_moves(name, filter):
+    result = wayfix.track(simulated(PATHS[name], np.arange(800) * 0.05), filter=filter)
+    assert rmse(result)[:2].max() < 0.15
+
+
+def test_gaps_and_wild_returns_do_not_lose_the_track():
+    t = np.arange(900) * 0.05 + np.repeat([0, 3, 100], 300)
+    log = simulated(lambda t: (30 + 20 * np.cos(0.2 * t), 20 * np.sin(0.4 * t)), t)
+    log.values[50::37, 0] += 25
+    result = wayfix.track(log)
+    errors = np.hypot(*(result.states[:, :2] - log.truth[:, :2]).T)
+    assert np.sqrt(np.mean(errors**2)) < 0.25
+    assert (result.track.weights[50::37] < 0.1).all()
+
+
+def test_one_sensor_is_enough_and_both_are_better(data):
+    both, lidar, radar = (
+        rmse(wayfix.track(data / SYNTHETIC, settings={"track": {"sensors": name}}))[:2].sum()
+        for name in ("both", "lidar", "radar")
+    )
+    assert both < lidar < radar < 0.45
+
+
+def test_a_row_depends_only_on_earlier_lines(data):
+    for name in TARGETS:
+        whole = wayfix.track(data / name)
+        for count in (1, 3, 6, 101):
+            assert_array_equal(wayfix.track(whole.log[:count], settings=whole.settings).states, whole.states[:count])
+
+
+def test_lines_out_of_order_keep_their_rows(data):
+    whole = wayfix.track(data / SYNTHETIC)
+    order = np.random.default_rng(0).permutation(len(whole.t))
+    assert_array_equal(wayfix.track(whole.log[order]).states, whole.states[order])
+
+
+def test_the_command_repeats_itself_and_needs_no_truth(data, command, open_report):
+    outcome = command("track", data / SYNTHETIC, "--out", "a")
+    assert outcome.code == 0
+    assert "Learned noise: speed_std" in outcome.out
+    rows = [line.split() for line in (data / SYNTHETIC).read_text().splitlines()]
+    Path("bare.txt").write_text("\n".join(" ".join(row[: 4 + (row[0] == "R")]) for row in rows))
+    lines = [f"{r[3]},{r[1]},{r[2]},,," if r[0] == "L" else f"{r[4]},,,{r[1]},{r[2]},{r[3]}" for r in rows]
+    Path("named.csv").write_text("\n".join(["Time,X,Y,Range,Bearing,Range rate", *lines]))
+    expected = Path("a/estimates.csv").read_text()
+    assert expected.startswith("t,x,y,vx,vy,yaw,yaw_rate,")
+    assert expected.count("\n") == 501
+    for arguments in ["bare.txt"], ["named.csv"], ["bare.txt", "--settings", "a/settings.toml"]:
+        assert command("track", *arguments, "--out", "b", "--no-report").code == 0
+        assert Path("b/estimates.csv").read_text() == expected
+    assert json.loads(Path("b/summary.json").read_text())["learned"] == {}
+    assert open_report("a/report.html").locator(".js-plotly-plot").count() == 7
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("L 1 abc 3000", "line 3, column 3: 'abc' is not a finite number"),
+        ("R 1 2 3000", "line 3: 4 cells; expected R range bearing rate t"),
+        ("X 1 2 3000", "line 3, column 1: 'X' is no sensor"),
+    ],
+)
+def test_an_unreadable_line_is_named(command, line, message):
+    Path("log.txt").write_text(f"L 1 2 1000\nR 1 2 3 2000\n{line}\nL 1 2 4000\n")
+    outcome = command("track", "log.txt")
+    assert outcome.code == 2
+    assert f"log.txt, {message}" in outcome.err
+
+
+def test_the_manual_on_tracking_runs(data, run_snippets):
+    assert run_snippets("docs/track.md", {"returns.txt": data / SYNTHETIC})["result"].states.shape == (500, 6)
