@@ -55,7 +55,7 @@ def find_robot(bag: Bag, settings: LogSettings) -> Robot:
     if not topics:
         raise InputError(f"{bag.path}: no LaserScan messages; {bag.contents()}")
     if settings.mount and len(topics) > 1 and settings.scan_topics:
-        raise InputError(f"{bag.path}: one mount cannot serve {' and '.join(topics)}; give one scan topic")
+        raise InputError(f"{bag.path}: one mount cannot serve {' and '.join(topics)}; give one --scan-topic")
     static, moving = tf_topics(bag, topics[0])
     sources = [name for name in bag.topics_of("Odometry") if not _NOT_ODOMETRY.search(name)]
     if settings.odometry_topic:
@@ -65,6 +65,8 @@ def find_robot(bag: Bag, settings: LogSettings) -> Robot:
 
     def first(topic: str, decode: Callable[[bytes, bool], M]) -> tuple[float, M]:
         head = list(islice(bag.decoded(topic, decode), 3))
+        if not head:
+            raise InputError(f"{bag.path}: the bag is damaged; its index counts messages on {topic} that are not there")
         if len(head) > 1 and not any(message.t for _, message in head):
             unstamped.add(topic)
         return head[0]
@@ -137,7 +139,7 @@ def _odometry(
         frames = f"tf has the frames {', '.join(tree.frames()[:30])}" if tree.edges else "no tf"
         raise InputError(
             f"{bag.path}: no odometry{f' in the frame {wanted}' if wanted else ''} on an Odometry topic or tf; "
-            f"set log.odometry_topic or log.odometry_frame; {frames}; {bag.contents()}"
+            f"give --odom-topic or --odom-frame; {frames}; {bag.contents()}"
         )
 
     reach = tree.routes(child, avoid=[frame])
@@ -149,7 +151,7 @@ def _odometry(
     if base not in reach:
         raise InputError(f"{bag.path}: tf does not join the base frame {base} to {child}; {way_out(base, reach)}")
     if topic is None and not Chain(tree, reach[base]).moving:
-        raise InputError(f"{bag.path}: tf has no motion between {frame} and {base}; set log.odometry_frame")
+        raise InputError(f"{bag.path}: tf has no motion between {frame} and {base}; give --odom-frame")
     return Odometry(topic, frame, reach[base])
 
 
@@ -186,11 +188,11 @@ def _lasers(
             lasers[topic] = route
     merged = [topic for topic, route in lasers.items() if route == [base]]
     if merged and len(lasers) > 2 and not settings.scan_topics:
-        left_out[merged[0]] = "it is in the base's own frame, as a merger of the others is"
+        left_out[merged[0]] = "it seems to merge the others in the base's frame"
         del lasers[merged[0]]
     if not lasers or (settings.scan_topics and left_out):
         topic, cause = next(iter(left_out.items()))
-        raise InputError(f"{bag.path}: {topic} cannot be used, as {cause}; if tf is wrong, set log.mount")
+        raise InputError(f"{bag.path}: {topic} cannot be used, as {cause}; if tf is wrong, give --mount")
     return lasers, left_out
 
 
@@ -203,5 +205,5 @@ def _no_mount(bag: Bag, tree: Tree, base: str, laser: str) -> InputError:
     frames = f"tf has {', '.join(tree.frames()[:30])}" if tree.edges else "the bag has no tf"
     return InputError(
         f"{bag.path}: tf does not give the laser's mount, from {base} to {laser or 'an unnamed frame'} ({frames}); "
-        "give it with --mount X,Y,YAW, or set log.base_frame"
+        "give it with --mount X,Y,YAW, or name the --base-frame"
     )

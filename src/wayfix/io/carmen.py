@@ -162,7 +162,7 @@ def _parse(path: Path, text: bytes, first: int, tags: Collection[str]) -> list[_
         line = _line(part[0].decode(), values[begin:end], singles[begin:end])
         if line is None:
             raise InputError(
-                f"{path}, line {number}: its {end - begin + 2} fields do not make a {part[0].decode()} scan with "
+                f"{path}, line {number}: its {end - begin + 3} fields do not make a {part[0].decode()} scan with "
                 "finite poses; if the line is cut short or damaged, delete it"
             )
         if len(line.ranges):

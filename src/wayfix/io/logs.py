@@ -75,7 +75,7 @@ def _remounted(log: LaserLog, settings: LogSettings) -> LaserLog:
     def moved(laser: Laser) -> Laser:
         names.add(laser.name)
         if settings.mount and len(names) > 1:
-            raise InputError(f"{log.name}: one mount cannot serve {' and '.join(sorted(names))}; set log.scan_topics")
+            raise InputError(f"{log.name}: one mount cannot serve {' and '.join(sorted(names))}; give one --scan-topic")
         upside_down = laser.upside_down if settings.upside_down is None else settings.upside_down
         return replace(laser, mount=settings.mount or laser.mount, upside_down=upside_down)
 

@@ -133,8 +133,7 @@ def _choose(waiting: _Waiting, clock_offset: float) -> tuple[Scan, _Stretch]:
     """Around a jump, a scan may arrive before or after the odometry on its side of it."""
     scan, previous, stretch, now = waiting
     t, following = scan.t + clock_offset, stretch.following
-    if now > -inf:
-        gap = abs(t - now)
+    if CLOCK_JUMP / 2 < (gap := abs(t - now)) < inf:
         if previous and abs(t - previous.times[-1]) < gap:
             return scan, previous
         if following and stretch.times[-1] - now < 5 * CLOCK_JUMP and abs(t - following.start) < gap:

@@ -10,7 +10,7 @@ SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 
 _NUMBER = r"[-+−]?(\d+[.,]?\d*|\.\d+|\d{1,3}([.,\xa0\u202f]\d{3})+[.,]\d+)(e[-+]?\d+)?"
-_DATE = r"\d{1,4}[-/.]\w{1,9}[-/.]\d{1,4}|\d\d? [a-z]{3,9} \d{4}"
+_DATE = r"\d{1,4}[-/.]\w{1,9}[-/.]\d{1,4}|(\d\d? [a-z]{3,9}|[a-z]{3,9} \d\d?,?) \d{4}"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|[-+][\d:]+))?"
 _VALUE = re.compile(rf"{_NUMBER}|({_DATE})([t ]{_CLOCK})?|{_CLOCK}|[-+]?(nan|inf)|n/a", re.IGNORECASE)
 _BRACKETS = re.compile(r"\s*[\[(]([^\])]*)[\])]")
