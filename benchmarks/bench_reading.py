@@ -54,7 +54,7 @@ def converted(source, target):
     with rosbag2.Reader(source) as reader, rosbag1.Writer(target) if ros1 else rosbag2.Writer(target, version=8) as out:
         made = {each.id: out.add_connection(each.topic, each.msgtype, typestore=store) for each in reader.connections}
         for each, t, data in reader.messages():
-            out.write(made[each.id], t, store.cdr_to_ros1(data, each.msgtype) if ros1 else data)
+            out.write(made[each.id], t, STORE.cdr_to_ros1(data, each.msgtype) if ros1 else data)
     return target
 
 

@@ -18,7 +18,7 @@ from wayfix.core.scans import Laser, LaserLog, Scan
 from wayfix.core.trajectory import Trajectory
 from wayfix.io import unpacking
 from wayfix.io.bag import Bag
-from wayfix.io.bag_writer import write_laser_bag
+from wayfix.io.bag_writer import BagWriter, write_laser_bag
 from wayfix.io.logs import open_log, read_initial_pose, read_reference
 from wayfix.settings.log import LogSettings
 
@@ -159,6 +159,21 @@ def test_a_split_bag_by_its_metadata(tmp_path, caplog):
         open_log(folder)
 
 
+def test_mcap_chunks_that_overlap_in_time_are_merged(tmp_path):
+    with BagWriter(tmp_path / "run") as bag:
+        for offset in (0.5, 0.0):
+            for step in range(30):
+                bag.scan("/scan", step + offset, "laser", Laser(np.linspace(0, 1, 30_000)), np.ones(30_000))
+    assert [t for _, t, _ in Bag(tmp_path / "run").records(["/scan"])] == [step / 2 for step in range(60)]
+
+
+def test_an_mcap_without_its_summary(tmp_path):
+    file = plain().save(tmp_path / "run") / "run.mcap"
+    whole = file.read_bytes()
+    file.write_bytes(whole[: int.from_bytes(whole[-28:-20], "little")] + whole[-37:-28] + bytes(20) + whole[-8:])
+    check_plain(file)
+
+
 def test_a_killed_recorder_leaves_its_messages_in_a_write_ahead_log(tmp_path, caplog):
     live = plain().save(tmp_path / "live", "SQLITE3") / "live.db3"
     with closing(sqlite3.connect(live, isolation_level=None)) as database:
@@ -197,7 +212,9 @@ def test_damage_anywhere_is_read_or_refused_in_one_line(tmp_path, storage, compr
     assert refused
 
 
-@pytest.mark.parametrize(("storage", "compression"), [("ROS1", "BZ2"), ("ROS1", "LZ4"), ("SQLITE3", "MESSAGE")])
+@pytest.mark.parametrize(
+    ("storage", "compression"), [("ROS1", "BZ2"), ("ROS1", "LZ4"), ("SQLITE3", "MESSAGE"), ("MCAP", "STORAGE")]
+)
 def test_decompression_is_limited(tmp_path, monkeypatch, storage, compression):
     path = (
         plain(storage == "ROS1").scans(times=[132.9], ranges=np.ones(5000)).save(tmp_path / "a", storage, compression)

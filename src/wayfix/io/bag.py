@@ -4,7 +4,6 @@ import re
 import shutil
 import sqlite3
 import struct
-import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Collection, Iterator
@@ -19,12 +18,7 @@ from wayfix.core.console import notices
 from wayfix.core.errors import InputError, reading, way_out
 from wayfix.core.types import FilePath
 from wayfix.io.bag_files import McapFile, Record, Ros1File, SqliteFile, Topic, merged, topic_name
-from wayfix.io.unpacking import blocks_of, unpack
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from wayfix.io.unpacking import blocks_of, unpack, zstd
 
 T = TypeVar("T")
 _FILE_NAME = re.compile(r"\.(bag(\.active)?|(db3|mcap)(\.zstd?)?)$", re.IGNORECASE)
@@ -83,7 +77,7 @@ class Bag:
             for topic, recorded, data in part.records(topics):
                 if data[:4] == _ZSTD:
                     with reading(part.path, zstd.ZstdError):
-                        data = unpack(zstd.ZstdDecompressor(), data, part.path)
+                        data = unpack("zstd", data, part.path)
                 if data[:2] != _LITTLE_ENDIAN_CDR:
                     raise InputError(f"{part.path}: a message on {topic} is damaged, or is not little-endian CDR")
                 yield topic, recorded, data

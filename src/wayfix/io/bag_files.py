@@ -1,14 +1,17 @@
 """The three files that bags are made of: ROS 1, SQLite and MCAP. Each gives raw messages in the order recorded."""
 
-import bz2
 import sqlite3
 import struct
+from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from itertools import pairwise
+from math import inf
+from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 
@@ -18,6 +21,8 @@ from wayfix.io.unpacking import MAX_CHUNK_BYTES, ahead, unpack
 Record = tuple[str, float, bytes]
 """A topic, the time of recording in seconds, and a serialized message."""
 _LENGTH = struct.Struct("<I").unpack_from
+_MCAP_RECORD = struct.Struct("<BQ").unpack_from
+_MCAP_MESSAGE, _MCAP_MESSAGE_HEAD = 5, struct.Struct("<H4xQ").unpack_from
 
 
 class Topic(NamedTuple):
@@ -56,19 +61,27 @@ def _repairable(path: Path, repair: str) -> Iterator[None]:
         ) from fault
 
 
+def _read(path: Path, start: int, size: int) -> bytes:
+    within_limit(f"{path}: bytes in a chunk", size, MAX_CHUNK_BYTES)
+    with path.open("rb") as stream:
+        stream.seek(start)
+        return stream.read(size)
+
+
 class Ros1File:
     """rosbags reads the index. It is kept as arrays, and messages are cut from their chunks by it."""
 
     repair = "rosbag reindex FILE"
 
     def __init__(self, path: Path) -> None:
-        from rosbags.rosbag1 import Reader
+        from rosbags.rosbag1.reader import Reader, decompressors
 
         self.path = path
         with _repairable(path, self.repair), Reader(path) as reader:
             named = [(topic_name(each.topic), each) for each in reader.connections]
             self.topics = merged([(name, Topic(each.msgtype, each.msgcount)) for name, each in named])
-            self._chunks = dict(reader.chunks)
+            kinds = {method: name for name, method in decompressors.items()}
+            self._chunks = {at: (size, start, kinds[method]) for at, (size, start, method) in reader.chunks.items()}
             self._index = [
                 (name, np.array([value for entry in reader.indexes[each.id] for value in entry]).reshape(-1, 3))
                 for name, each in named
@@ -102,15 +115,8 @@ class Ros1File:
                     yield name, t / 1e9, chunk[data:at]
 
     def _load(self, position: int) -> bytes:
-        from lz4.frame import LZ4FrameDecompressor, decompress  # type: ignore[import-untyped]
-
-        size, start, method = self._chunks[position]
-        within_limit(f"{self.path}: bytes in a chunk", size, MAX_CHUNK_BYTES)
-        with self.path.open("rb") as stream:
-            stream.seek(start)
-            data = stream.read(size)
-        bounded = {bz2.decompress: bz2.BZ2Decompressor, decompress: LZ4FrameDecompressor}.get(method)
-        return unpack(bounded(), data, self.path) if bounded else method(data)
+        size, start, compression = self._chunks[position]
+        return unpack(compression, _read(self.path, start, size), self.path)
 
 
 class SqliteFile:
@@ -140,28 +146,56 @@ class SqliteFile:
 
 
 class McapFile:
+    """rosbags reads the summary. Messages are cut from the chunks that hold their topics."""
+
     repair = "mcap recover FILE -o whole.mcap"
 
     def __init__(self, path: Path, readable: Path) -> None:
         """`readable` is the file itself, or the copy that stands for it."""
-        from rosbags.rosbag2.storage_mcap import McapReader
-
-        self.path, self._reader = path, lambda: McapReader(readable)
-        with _repairable(path, self.repair):
-            reader = self._reader()
-            reader.open()
-            with closing(reader):
-                largest = max((chunk.uncompressed_size for chunk in reader.chunks), default=0)
-                within_limit(f"{path}: bytes in a chunk after decompression", largest, MAX_CHUNK_BYTES)
-                self.topics = merged([(topic_name(c.topic), Topic(c.msgtype, c.msgcount)) for c in reader.connections])
+        self.path, self._readable = path, readable
+        with _repairable(path, self.repair), self._reader() as reader:
+            self._names = {each.id: topic_name(each.topic) for each in reader.connections}
+            self._chunks = sorted(reader.chunks, key=lambda chunk: (chunk.message_start_time, chunk.chunk_start_offset))
+            self.topics = merged([(self._names[c.id], Topic(c.msgtype, c.msgcount)) for c in reader.connections])
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
+        names = {key: name for key, name in self._names.items() if name in topics}
         with _repairable(self.path, self.repair):
-            reader = self._reader()
-            reader.open()
-            with closing(reader):
-                names = {each.id: topic_name(each.topic) for each in reader.connections}
-                wanted = [each for each in reader.connections if names[each.id] in topics]
-                indexed = any(chunk.channel_count for chunk in reader.chunks)
-                for connection, t, data in (reader.messages if indexed else reader.messages_scan)(wanted):
-                    yield names[connection.id], t / 1e9, data
+            if not self._chunks:
+                with self._reader() as reader:
+                    for connection, t, data in reader.messages_scan([c for c in reader.connections if c.id in names]):
+                        yield names[connection.id], t / 1e9, data
+                return
+            chunks = [chunk for chunk in self._chunks if not chunk.channel_count or names.keys() & chunk.channel_count]
+            waiting: list[tuple[int, str, bytes]] = []
+            with closing(ahead(map(self._load, chunks))) as loaded:
+                for index, content in enumerate(loaded, 1):
+                    at, end = 0, len(content)
+                    while at < end:
+                        kind, size = _MCAP_RECORD(content, at)
+                        if kind == _MCAP_MESSAGE and (head := _MCAP_MESSAGE_HEAD(content, at + 9))[0] in names:
+                            waiting.append((head[1], names[head[0]], content[at + 31 : at + 9 + size]))
+                        at += 9 + size
+                    # Chunks may overlap in time, so what is later than the next one's start must wait for it.
+                    waiting.sort(key=itemgetter(0))
+                    due = chunks[index].message_start_time if index < len(chunks) else inf
+                    ready = bisect_right(waiting, due, key=itemgetter(0))
+                    for t, name, data in waiting[:ready]:
+                        yield name, t / 1e9, data
+                    del waiting[:ready]
+
+    def _reader(self) -> Any:
+        from rosbags.rosbag2.storage_mcap import McapReader
+
+        reader = McapReader(self._readable)
+        reader.open()
+        return closing(reader)
+
+    def _load(self, chunk: Any) -> bytes:
+        within_limit(f"{self.path}: bytes in a chunk after decompression", chunk.uncompressed_size, MAX_CHUNK_BYTES)
+        (checksum,) = _LENGTH(_read(self._readable, chunk.chunk_start_offset + 33, 4))
+        start = chunk.chunk_start_offset + 49 + len(chunk.compression)
+        content = unpack(chunk.compression, _read(self._readable, start, chunk.compressed_size), self.path)
+        if len(content) != chunk.uncompressed_size or (checksum and crc32(content) != checksum):
+            raise ValueError("a chunk fails its check")
+        return content

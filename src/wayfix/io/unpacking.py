@@ -1,12 +1,21 @@
 """Decompression within limits, so that a small file cannot fill the memory or the disk."""
 
+import bz2
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+from lz4.frame import LZ4FrameDecompressor  # type: ignore[import-untyped]
+
 from wayfix.core.errors import within_limit
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 T = TypeVar("T")
 MAX_CHUNK_BYTES = 2**29
@@ -15,6 +24,11 @@ MAX_EXPANSION = 200
 """How many times its own size a file may decompress to, beyond `MAX_CHUNK_BYTES`. Real logs stay under 20."""
 BLOCK_BYTES = 2**20
 _AHEAD = 3
+_DECOMPRESSORS: dict[str, Any] = {
+    "bz2": bz2.BZ2Decompressor,
+    "lz4": LZ4FrameDecompressor,
+    "zstd": zstd.ZstdDecompressor,
+}
 
 
 def blocks_of(path: Path, opener: Callable[..., Any]) -> Iterator[bytes]:
@@ -27,8 +41,11 @@ def blocks_of(path: Path, opener: Callable[..., Any]) -> Iterator[bytes]:
             yield block
 
 
-def unpack(decompressor: Any, data: bytes, source: Path) -> bytes:
-    """One compressed chunk, through a new bz2, LZ4 or Zstandard `decompressor`."""
+def unpack(compression: str, data: bytes, source: Path) -> bytes:
+    """One chunk or message, whose `compression` is bz2, lz4, zstd or none."""
+    if compression in ("", "none"):
+        return data
+    decompressor = _DECOMPRESSORS[compression]()
     parts = [decompressor.decompress(data, max_length=4 * BLOCK_BYTES)]
     total = len(parts[0])
     while not decompressor.eof:
@@ -44,9 +61,10 @@ def ahead(items: Iterator[T]) -> Generator[T, None, None]:
     """`items`, made a few ahead on another thread. Decompressors release the GIL."""
     pool = ThreadPoolExecutor(1, thread_name_prefix="wayfix-read")
     try:
-        coming = deque(pool.submit(next, items, None) for _ in range(_AHEAD))
+        coming = deque([pool.submit(next, items, None)])
         while (item := coming.popleft().result()) is not None:
-            coming.append(pool.submit(next, items, None))
-            yield item
+            yield item  # before asking for more, as a survey of the file may want only the first
+            while len(coming) <= _AHEAD:
+                coming.append(pool.submit(next, items, None))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
