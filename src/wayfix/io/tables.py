@@ -213,10 +213,7 @@ def _rows(data: bytes, layout: Layout) -> tuple[pl.DataFrame, Array]:
     if b"#" in data or b"`" in data:
         data = re.sub(rb"\n[ \t]*[#`].*", _without_comment, b"\n" + data)[1:]
     if layout.separator == SPACES:
-        data = data.replace(b"\t", b" ")
-        while b"  " in data:
-            data = data.replace(b"  ", b" ")
-        data = data.replace(b"\n ", b"\n").removeprefix(b" ")
+        data = _single_spaced(data)
     schema = dict.fromkeys(map(str, range(layout.width + _SPARE_COLUMNS)), pl.String)
     names = layout.separator.join(schema).encode() + b"\n"  # fixes the width, however short the first row is
     cells = pl.read_csv(
@@ -234,6 +231,13 @@ def _rows(data: bytes, layout: Layout) -> tuple[pl.DataFrame, Array]:
             return cells, lines
         used |= _filled(column)
     return cells.filter(used), lines[used.to_numpy()]
+
+
+def _single_spaced(data: bytes) -> bytes:
+    text = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
+    keep = text != ord(" ")
+    keep[1:] |= text[:-1] > ord(" ")  # the first space after a cell
+    return text[keep].tobytes()
 
 
 def _without_comment(line: re.Match[bytes]) -> bytes:
