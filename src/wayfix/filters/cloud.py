@@ -32,11 +32,11 @@ def random_bits(key: int, counter: int) -> int:
 
 @kernel
 def propagate(poses: Array, span: Any, step: Any, travel: Any, parameters: Array, pool: Array, key: int) -> None:
-    """Move poses by a step, with the noise of `travel`: metres driven and radians turned.
+    """Move poses by a step, with the noise of `travel`: metres driven, radians turned, and 1 if it may have slipped.
 
     Each block reads its noise from random windows of a pool drawn beforehand, which costs no more than a load.
     """
-    model = int(parameters[0])
+    model, slips = int(parameters[0]), f32(travel[2])
     terms = step_terms(step, step_spread(travel[0], travel[1], parameters), f32(0))
     moved = np.empty(3 * BLOCK, f32)
     for first in range(span[0], span[1], BLOCK):
@@ -45,7 +45,7 @@ def propagate(poses: Array, span: Any, step: Any, travel: Any, parameters: Array
         a, b, c = _window(pool, 0, key, first), _window(pool, 1, key, first), _window(pool, 2, key, first)
         d, e, f = _window(pool, 3, key, first), _window(pool, 4, key, first), _window(pool, 5, key, first)
         for p in range(size):
-            noise = a[p], b[p], c[p], d[p], e[p], f[p]
+            noise = a[p], b[p], c[p], d[p], slips * e[p], slips * f[p]
             moved[p], moved[BLOCK + p], moved[2 * BLOCK + p] = move(model, (xs[p], ys[p], yaws[p]), terms, noise)
         for axis in range(3):
             row, source = poses[axis][first:], moved[axis * BLOCK :]

@@ -69,14 +69,17 @@ class MonteCarlo:
         cell, (u, v, w) = self._rng.integers(len(rows), size=count), self._rng.random((3, count))
         self.place(np.array([(columns[cell] + u) * size, (rows[cell] + v) * size, (2 * w - 1) * np.pi]))
 
-    def predict(self, step: Pose, travel: tuple[float, float] | None = None) -> None:
-        """Move by an odometry step. `travel` is the metres driven and radians turned, if more than the step shows."""
+    def predict(self, step: Pose, travel: tuple[float, float] | None = None, *, checked: bool = False) -> None:
+        """Move by an odometry step. `travel` is the metres driven and radians turned, if more than the step shows.
+
+        A step that is `checked` against the scans is known not to have slipped.
+        """
         if self._weighted:
             self.resample()
-        travel = travel or (math.hypot(step[0], step[1]), abs(step[2]))
+        noise = (*(travel or (math.hypot(step[0], step[1]), abs(step[2]))), float(not checked))
         self._key += 1
         spans, pool = self._spans, self._pool
-        self._each(lambda i: cloud.propagate(self.poses, spans[i], step, travel, self._motion, pool, self._key))
+        self._each(lambda i: cloud.propagate(self.poses, spans[i], step, noise, self._motion, pool, self._key))
         self._described = False
 
     def update(self, scan: Scan, strength: float = 1.0) -> None:

@@ -7,8 +7,10 @@ import numpy as np
 
 from wayfix.core.compiled import kernel
 from wayfix.core.geometry import between, compose
+from wayfix.core.poses import composed, relative
 from wayfix.core.scans import AT_REST, Scan
 from wayfix.core.types import Array, Pose
+from wayfix.filters.continuity import disagreement
 from wayfix.filters.estimates import densest_pose, geometric_median
 from wayfix.filters.monte_carlo import MonteCarlo
 from wayfix.maps.grid import OccupancyGrid
@@ -21,6 +23,7 @@ SLACK = np.diag([0.03, 0.03, 0.05]) ** 2  # how far a match may stray from the c
 WIDE_SLACK = np.diag([0.15, 0.15, 0.15]) ** 2
 WORSE = 0.08  # a rise in misfit from one scan to the next that puts odometry in doubt
 LEAST_TRAVEL = 0.01  # metres and radians of noise that keep a standing cloud from collapsing under `every_scan`
+OUTLINE_BEAMS = 30  # the fewest that outline a room
 GENTLE = 0.15  # the strength of updates while the cloud has several modes, so that none dies by chance
 
 
@@ -45,10 +48,12 @@ class PoseTracker:
         self.fit: Fit | None = None
         """None if the last scan had too few returns to judge."""
         self._misfits: dict[str, float] = {}
+        self._beams: dict[str, Array] = {}  # each laser's last
         self._odometry: Pose | None = None
-        self._t = self._stride = self._blind_travel = self._depth_samples = 0.0
+        self._t = self._stride = self._blind_travel = self._depth_samples = self._updated_yaw = 0.0
         self._unsent: Pose = AT_REST
-        self._owed: set[str] = set()
+        self._owed: set[str] = set()  # the lasers whose next scan brings an update
+        self._outlines: dict[str, Array] = {}  # each laser's beams at its last update
         self._read_cloud()
 
     def start_at(self, pose: Pose, position_std: float, yaw_std: float) -> None:
@@ -77,16 +82,16 @@ class PoseTracker:
             self._owed.update(self._misfits)
         if laser in self._owed or laser not in self._misfits or settings.every_scan:
             self._owed.discard(laser)
-            self._update(scan)
+            self._update(scan, beams)
         expected = self._misfits.setdefault(laser, 1.0)
         if not seeing:
             return
 
         capture = CAPTURE if moved or self.updated else 0.0
         self.pose, self.fit = self.matcher.match_one(self.pose, beams, self._prior, self.cloud.wall_depth, capture)
-        if self.fit.misfit > expected + WORSE and self.mode_weight > 0.9:
-            self._second_guess(before, [self.reported, last_step], beams, expected, self.fit)
-        self._misfits[laser] = self.fit.misfit
+        if self.fit.misfit > expected + WORSE and laser in self._beams and self.mode_weight > 0.9:
+            self._second_guess(before, [self.reported, last_step], beams, laser, self.fit)
+        self._misfits[laser], self._beams[laser] = self.fit.misfit, beams
         if self.updated and self.fit.hits > 0.7:
             self._learn_depth(self.fit.depth_error)
 
@@ -114,19 +119,33 @@ class PoseTracker:
         self._odometry, self._stride = odometry, stride
         self.step = self.step if self.overruled else reported
         if self.step != AT_REST:
-            self.pose, self._unsent = _both_moved(self.pose, self._unsent, self.step)
+            self.pose, self._unsent = composed(self.pose, self.step), composed(self._unsent, self.step)
         return reported
 
-    def _update(self, scan: Scan) -> None:
+    def _update(self, scan: Scan, beams: Array) -> None:
         """The textbook's step."""
+        checked = self._check_step(scan.laser.name, beams)
         x, y, turn = self._unsent
         # Odometry's errors are partly bias, which adds up faster than noise while nothing corrects it.
         growth, least = 1 + min(self._blind_travel, 5.0), LEAST_TRAVEL * self._settings.every_scan
-        self.cloud.predict(self._unsent, (max(growth * math.hypot(x, y), least), max(growth * abs(turn), least)))
+        travel = max(growth * math.hypot(x, y), least), max(growth * abs(turn), least)
+        self.cloud.predict(self._unsent, travel, checked=checked)
         self.cloud.update(scan, 1.0 if self.mode_weight > 0.9 else GENTLE)
         self.pose = self._read_cloud()
         self.cloud.resample()
-        self._unsent, self.updated = AT_REST, True
+        self._unsent, self.updated, self._updated_yaw = AT_REST, True, self.pose[2]
+
+    def _check_step(self, laser: str, beams: Array) -> bool:
+        """Overrule odometry if the scans show that the robot went the other way or stood. False if they cannot show."""
+        before, self._outlines[laser] = self._outlines.get(laser), beams
+        if before is None or min(before.shape[1], beams.shape[1]) < OUTLINE_BEAMS:
+            return False
+        x, y, turn = self._unsent
+        factor = _direction(before, beams, (x, y, self.pose[2] - self._updated_yaw), 2 * self.matcher.noise)
+        if factor != 1:
+            self._unsent, self.overruled = (factor * x, factor * y, abs(factor) * turn), True
+            self.step = composed(self.step, relative((x, y, turn), self._unsent))
+        return True
 
     def _read_cloud(self) -> Pose:
         self._summary, covariance, self.mode_weight = mode = self.cloud.estimate()
@@ -138,20 +157,25 @@ class PoseTracker:
 
     def _restart(self) -> None:
         self.placed, self._unsent = True, AT_REST
+        self._outlines.clear()
         self._read_cloud()
 
-    def _second_guess(self, before: Pose, steps: list[Pose], beams: Array, expected: float, fit: Fit) -> None:
+    def _second_guess(self, before: Pose, steps: list[Pose], beams: Array, laser: str, fit: Fit) -> None:
         """The fit has worsened at a stroke. If another step restores it, the wheels slipped or odometry misreported."""
         x, y, turn = self.step
         steps += [AT_REST, (-x, -y, turn), *[(x, y, turn + more) for more in (-0.5, -0.25, 0.0, 0.25, 0.5)]]
         poses = np.column_stack(compose(before, np.array(steps).T))
         misfits = self.matcher.match(poses, beams, WIDE_SLACK, self.cloud.wall_depth, WIDE_CAPTURE)[:, 0]
         best = misfits.argmin()
-        if misfits[best] < min(fit.misfit - WORSE / 2, expected + WORSE):
+        if misfits[best] > min(fit.misfit - WORSE / 2, self._misfits[laser] + WORSE):
+            return
+        # People or moved furniture can make the map prefer a wrong step. The last scan cannot be misled so.
+        taken, other = (relative(before, pose) for pose in (self.pose, tuple(poses[best].tolist())))
+        last, tolerance = self._beams[laser], 2 * self.matcher.noise
+        if disagreement(last, beams, other, tolerance) < disagreement(last, beams, taken, tolerance) + 0.02:
             spread = math.sqrt(max(self.covariance[0, 0], self.covariance[1, 1], 0.05**2))
             self.jump_to(tuple(poses[best].tolist()), beams, spread)
-            x, y, turn = map(float, between(before, self.pose))
-            self.step, self.overruled = (x, y, turn), True
+            self.step, self.overruled = other, True
 
     def _learn_depth(self, error: float) -> None:
         """A drawn wall's surface is its first cell's edge, and a mapped one's lies inside. The scans tell which."""
@@ -166,10 +190,19 @@ def enough_beams(scan: Scan, beams: Array) -> bool:
 
 
 @kernel
-def _step_between(last: Any, now: Any, motion: Array) -> Pose:
-    return calibrated(between(last, now), motion)
+def _direction(before: Array, after: Array, step: Pose, tolerance: float) -> float:
+    """1 if the scans bear out a step, -1 if they show it reversed, 0 if they show none."""
+    as_reported = disagreement(before, after, step, tolerance)
+    if as_reported < 0.1:
+        return 1.0
+    backwards = disagreement(before, after, (-step[0], -step[1], step[2]), tolerance)
+    # People who follow the robot stand still in its scans, so standing must explain nearly everything.
+    standing = disagreement(before, after, AT_REST, tolerance)
+    if standing < min(backwards, 0.25 * as_reported, as_reported - 0.15):
+        return 0.0
+    return -1.0 if backwards < 0.85 * as_reported - 0.05 else 1.0
 
 
 @kernel
-def _both_moved(first: Any, second: Any, step: Any) -> tuple[Pose, Pose]:
-    return compose(first, step), compose(second, step)
+def _step_between(last: Any, now: Any, motion: Array) -> Pose:
+    return calibrated(between(last, now), motion)

@@ -10,21 +10,24 @@ from collections.abc import Generator
 
 import numpy as np
 
-from wayfix.core.geometry import between, compose
+from wayfix.core.geometry import compose
+from wayfix.core.poses import composed, relative
 from wayfix.core.scans import AT_REST, Scan
 from wayfix.core.status import Cause, Status
 from wayfix.core.types import Array, Pose
+from wayfix.filters.continuity import walls_seen_again
 from wayfix.filters.pose_tracker import PoseTracker, enough_beams
-from wayfix.filters.rivals import Rivals
+from wayfix.filters.rivals import Rivals, advantage
 from wayfix.filters.search import Places, coarse_map, search
 from wayfix.models.scan_fit import Fit
 
-MOST_TRUST, GIVEN_TRUST = 10.0, 6.0
+MOST_TRUST, GIVEN_TRUST = 15.0, 12.0
 # Misfits. The true pose stays under 0.15 on a fair map; the best wrong pose in a building is typically 0.25.
-GOOD, DOUBTFUL, BAD, HOPELESS = 0.2, 0.26, 0.36, 0.45
-SUDDEN = 0.1  # a rise between two scans that only a jump explains
+GOOD, DOUBTFUL, BAD, HOPELESS = 0.2, 0.26, 0.36, 0.47
+SUDDEN = 0.12  # a rise between two scans that only a jump explains
 HEARINGS = 3  # scans that a rival must be seen in before it can win
-FIRST_WAIT, LONGEST_WAIT = 4, 128  # scans between searches, doubling while they do not help
+FIRST_WAIT, LONGEST_WAIT = 4, 128  # scans between searches, growing while they do not help
+GRACE = 10  # scans after an alarm in which a pose that fits again gets its trust back
 BLIND_SCANS = 3
 WIDE = 0.4  # metres of standard deviation past which a pose is uncertain
 
@@ -38,16 +41,17 @@ class Watch:
         self.status: Status = "tracking" if given_start else "uncertain"
         self.cause = Cause.NONE
         self.trust = GIVEN_TRUST if given_start else 0.0
-        self.searches = self.relocations = 0
         self._event = Cause.BAD_START if given_start else Cause.SEARCHING
         self._all_known = given_start or not recovery  # whether no unseen place can be a rival
-        self._last: dict[str, Fit] = {}
+        self._last: dict[str, tuple[float, Pose, Array]] = {}  # each laser's misfit, pose and beams
         self._recent, self._usual, self._agreement = -1.0, 0.04, 0.0
-        self._blind = self._hearings = self._wait = self._calm = self._pieces = 0
+        self._blind = self._hearings = self._wait = self._calm = self._pieces = self._grace = 0
+        self._withheld = 0.0
         self._backoff, self._margin, self._rivalry = FIRST_WAIT, 2.0, 0.0
         self._search: Generator[None, None, Places] | None = None
         self._since_search = self._since_rivals = self._driven = AT_REST
         self._anchor = tracker.pose
+        self._lead = 0.0  # over the best-fitting rival, at the last scan
         self._t, self._period = math.nan, math.inf
         coarse_map(tracker.matcher.walls)  # prepared now, so that no step waits for it
 
@@ -59,12 +63,12 @@ class Watch:
         elapsed, self._t = abs(scan.t - self._t), scan.t
         if self._search or self.rivals.count:
             self._since_search, self._since_rivals = (
-                compose(self._since_search, step),
-                compose(self._since_rivals, step),
+                composed(self._since_search, step),
+                composed(self._since_rivals, step),
             )
         self._blind = 0 if enough_beams(scan, beams) else self._blind + 1
         if fit is not None:
-            self._weigh(fit, scan.laser.name, beams.shape[1], novelty, elapsed > max(10 * self._period, 1.0))
+            self._weigh(fit, scan.laser.name, beams, novelty, elapsed > max(10 * self._period, 1.0))
         else:
             self.trust = max(self.trust - 2 * novelty, 0.0)
         if elapsed > 0:
@@ -90,31 +94,42 @@ class Watch:
             covariance = covariance + np.diag([WIDE, WIDE, 0.1]) ** 2
         return covariance + self.rivals.spread(tracker.pose, self.trust) if self.rivals.count else covariance
 
-    def _weigh(self, fit: Fit, laser: str, count: int, novelty: float, after_gap: bool) -> None:
+    def _weigh(self, fit: Fit, laser: str, beams: Array, novelty: float, after_gap: bool) -> None:
         """Earn or lose trust by one scan's fit."""
-        last = self._last.get(laser) or Fit(DOUBTFUL, 0.0, DOUBTFUL, 0.0)
-        self._last[laser] = fit
-        chance = 0.5 / math.sqrt(count)  # what a few beams' fit moves by luck
-        # People who step in front of the laser only cut beams short, so a rise counts most if beams go through walls.
-        rise = fit.misfit - last.misfit
-        shock = min(rise, max(1.5 * (fit.through - last.through), rise - 0.15)) - chance - SUDDEN / 2
-        if shock > 0:
-            self.trust = max(self.trust - MOST_TRUST * shock / SUDDEN, 0.0)
-            if self.status == "tracking":
-                self._wait, self._backoff, self._calm = 0, FIRST_WAIT, 0
-                self._all_known = self._all_known and not self._recovery
-                if self._event is Cause.NONE:
-                    overruled = Cause.ODOMETRY_JUMP if self._tracker.overruled else Cause.KIDNAPPED
-                    self._event = Cause.GAP if after_gap else overruled
+        tracker, last = self._tracker, self._last.get(laser)
+        self._last[laser] = fit.misfit, tracker.pose, beams
+        chance = 0.4 / math.sqrt(beams.shape[1])  # how far the fit of so many beams moves by luck
         if self._recent < 0:
             self._recent = fit.misfit
-        self._recent += min(count / 150, 0.4) * (fit.misfit - self._recent)
-        earned = novelty * min(6 * (BAD - 0.03 - self._recent), 1.5) - 0.5 * (self._recent > HOPELESS + chance)
-        if earned < 0 or not self._threatened():
-            self.trust = min(max(self.trust + earned, 0.0), MOST_TRUST)
-        if self.status == "tracking":
-            self._usual += 0.03 * novelty * (fit.misfit - self._usual)
+            self.trust *= min(max((HOPELESS + chance - fit.misfit) / 0.1, 0.0), 1.0)
+        elif last and (rise := fit.misfit - last[0]) > chance and (self.trust > 0 or self.status == "tracking"):
+            seen = walls_seen_again(tracker.matcher, last[1:], (tracker.pose, beams))
+            if rise > SUDDEN + chance if seen is None or after_gap else seen < 2 * (rise - chance):
+                jump = Cause.ODOMETRY_JUMP if tracker.overruled else Cause.KIDNAPPED
+                self._distrust(Cause.GAP if after_gap else jump)
+        elif self._grace > 0 and fit.misfit < self._usual + chance:
+            self.trust, self._grace = max(self.trust, self._withheld), 0  # a false alarm: the pose fits as it used to
+        self._grace -= 1
+        self._recent += min(beams.shape[1] / 150, 0.4) * (fit.misfit - self._recent)
+
+        earned = min(5 * (BAD - self._recent), 1.5) if self._spread() < WIDE / 2 else -1.0
+        if earned > 0 and self._threatened():
+            earned = min(earned, self._lead)
+        self.trust = min(max(self.trust + novelty * earned, 0.0), MOST_TRUST)
+        if self._recent > DOUBTFUL and self.trust < self._margin and self._recovery:
+            self._all_known = False
+        self._usual += 0.05 * novelty * (min(fit.misfit, BAD) - self._usual)
         self._compare_with_odometry()
+
+    def _distrust(self, cause: Cause) -> None:
+        self._withheld, self._grace = max(self.trust, self._withheld * (self._grace > 0)), GRACE
+        self.trust, self._all_known = 0.0, not self._recovery
+        self._wait, self._backoff, self._calm = 0, FIRST_WAIT, 0
+        if self._event is Cause.NONE:
+            self._event = cause
+
+    def _spread(self) -> float:
+        return math.sqrt(self._tracker.covariance.item(0) + self._tracker.covariance.item(4))
 
     def _compare_with_odometry(self) -> None:
         """Keep a balance of the metres driven the way that odometry said. A laser mounted backwards runs it down."""
@@ -122,7 +137,7 @@ class Watch:
         self._driven = (self._driven[0] + tracker.reported[0], self._driven[1] + tracker.reported[1], 0.0)
         x, y, _ = self._driven
         if x * x + y * y > 0.25:
-            dx, dy, _ = between(self._anchor, tracker.pose)
+            dx, dy, _ = relative(self._anchor, tracker.pose)
             if dx * dx + dy * dy < 1 and x * x + y * y < 1:  # else it jumped, or odometry did
                 self._agreement = min(max(self._agreement + (dx * x + dy * y) / math.hypot(x, y), -3.0), 8.0)
             self._anchor, self._driven = tracker.pose, AT_REST
@@ -133,9 +148,11 @@ class Watch:
         rivals.advance(step, beams, tracker.cloud.wall_depth, fit.misfit, novelty, tracker.pose)
         self._since_rivals, self._hearings, self._rivalry = AT_REST, self._hearings + 1, self._rivalry + novelty
         rivals.prune(self._margin)
+        self._lead = max(-advantage(fit.misfit, rivals.misfits.min()), 0.0) if rivals.count else 0.0
         if not rivals.count:
             return
-        wins = rivals.evidence[0] > self.trust + 0.3 and rivals.misfits[0] < min(BAD, fit.misfit)
+        handicap = 1.5 if self._grace > 0 and self._withheld else 0.3
+        wins = rivals.evidence[0] > self.trust + handicap and rivals.misfits[0] < min(BAD, fit.misfit)
         if wins and self._hearings >= HEARINGS:
             self._relocate(rivals.promote(tracker.pose, fit.misfit), beams)
         elif self._rivalry > MOST_TRUST and not self._threatened():
@@ -143,7 +160,7 @@ class Watch:
 
     def _keep_searching(self, beams: Array) -> None:
         """Start a search if one is called for and due, and do one piece of the one under way."""
-        wanted = not self._all_known or self._recent > max(self._usual + 0.12, 0.16) or self._recent > DOUBTFUL
+        wanted = not self._all_known or self._recent > min(self._usual + 0.12, DOUBTFUL + 0.01 * self.trust)
         self._calm = 0 if wanted else self._calm + 1
         self._backoff = FIRST_WAIT if self._calm > LONGEST_WAIT else self._backoff
         self._wait -= 1
@@ -151,13 +168,12 @@ class Watch:
             if not wanted or self._wait > 0:
                 return
             self._search, self._since_search, self._pieces = search(self._tracker.matcher.walls, beams), AT_REST, 0
-            self.searches += 1
         self._pieces += 1
         try:
             next(self._search)
         except StopIteration as finished:
             self._search = None
-            self._wait, self._backoff = self._backoff * self._pieces, min(2 * self._backoff, LONGEST_WAIT)
+            self._wait, self._backoff = self._backoff * self._pieces, min(math.ceil(1.3 * self._backoff), LONGEST_WAIT)
             self._admit(finished.value, beams)
 
     def _admit(self, places: Places, beams: Array) -> None:
@@ -172,16 +188,21 @@ class Watch:
         # The worse the best fit, and the more places come near it, the more likely that it leads by luck.
         best = float(rivals.misfits.min(initial=misfit))
         close = np.count_nonzero(rivals.misfits < 1.5 * best + 0.05)
-        self._margin = 1.5 + 15 * min(best, DOUBTFUL) + 0.6 * math.log(max(close, 1))
+        self._margin = min(
+            MOST_TRUST - 3,
+            1.5 + 15 * min(best, DOUBTFUL) + 40 * max(self._usual - 0.1, 0) + 0.6 * math.log(max(close, 1)),
+        )
         self._all_known = (rivals.prune(self._margin) and places.complete) or self.trust > self._margin
         if not tracker.placed:
             self._relocate(rivals.promote(None, misfit), beams)
 
     def _relocate(self, pose: Pose, beams: Array) -> None:
-        self.relocations += self._tracker.placed
+        if self._tracker.placed:
+            self._all_known = False  # this place was found a while ago, so look again before trusting it
         fit = self._tracker.jump_to(pose, beams)
         self.trust, self._recent, self._anchor = 0.0, fit.misfit, pose
-        self._last = dict.fromkeys(self._last, fit)
+        self._last.clear()
+        self._grace = 0
 
     def _threatened(self) -> bool:
         if not self._all_known and self.trust < self._margin:
@@ -198,12 +219,12 @@ class Watch:
         if self._blind >= BLIND_SCANS:
             self._event = event or Cause.BLIND
             return "uncertain", Cause.BLIND
-        if recent > DOUBTFUL + 0.02 * trust:
+        if recent > DOUBTFUL + 0.015 * trust:
             return "uncertain", event or Cause.POOR_FIT
         if self._threatened() or tracker.mode_weight < 0.9:
             return "uncertain", Cause.AMBIGUOUS if event in (None, Cause.SEARCHING) else self._event
         if self._agreement < -0.8:
             return "uncertain", Cause.AGAINST_ODOMETRY
-        if tracker.covariance.item(0) + tracker.covariance.item(4) > WIDE * WIDE:
+        if self._spread() > WIDE:
             return "uncertain", Cause.BLIND if self._blind else Cause.FEATURELESS
         return "tracking", Cause.NONE

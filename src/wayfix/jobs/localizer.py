@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayfix.core.compiled import kernel
 from wayfix.core.errors import InputError
 from wayfix.core.geometry import compose
+from wayfix.core.poses import composed
 from wayfix.core.scans import AT_REST, Laser, Scan
 from wayfix.core.status import Cause, Status
 from wayfix.core.types import Array, FilePath, Pose
@@ -95,7 +95,7 @@ class Localizer:
         if self._rotation is not None:
             covariance = self._rotation @ covariance @ self._rotation.T
         misfit, hits = tracker.fit[:2] if tracker.fit else (np.nan, np.nan)
-        pose = _composed(self.map.origin, tracker.estimate())
+        pose = composed(self.map.origin, tracker.estimate())
         return Estimate(t, pose, covariance, watch.status, watch.cause, hits, misfit)
 
     @property
@@ -131,8 +131,3 @@ class Localizer:
                 f"scan at {t}: {laser.name} has {len(laser.angles)} beams, but ranges has shape {readings.shape}"
             )
         return Scan(t, odometry, readings, laser, velocity if abs(sum(velocity)) < np.inf else AT_REST)
-
-
-@kernel
-def _composed(frame: Pose, pose: Pose) -> Pose:
-    return compose(frame, pose)

@@ -41,7 +41,7 @@ class MotionSettings(Section):
     turn_slip_std: Spread = 0.05
     """Position error per square root of a radian turned [m/√rad]."""
     slip_chance: float = Field(0.1, ge=0, le=1)
-    """The chance that a step's distance or turn is wholly wrong, as when wheels spin or reversing is misreported."""
+    """The chance that a step is wholly wrong, as when wheels spin, wherever the scans cannot check it."""
     distance_scale: float = Field(1.0, gt=0)
     """True over reported distance."""
     turn_scale: float = Field(1.0, gt=0)
@@ -88,7 +88,7 @@ class FilterSettings(Section):
     """The Kullback-Leibler distance from the true belief that the adaptive count allows."""
     resampling: Literal["low-variance", "multinomial"] = "low-variance"
     """One comb over the weights, or the textbook's independent draws with replacement."""
-    beams: int = Field(60, ge=1, le=100_000)
+    beams: int = Field(96, ge=1, le=100_000)
     """Beams of a scan that weigh the particles."""
     independent_beams: float = Field(25.0, gt=0)
     """How many independent readings those beams count as. Neighbours share their errors."""
