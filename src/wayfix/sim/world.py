@@ -5,18 +5,43 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from wayfix.core.errors import within_limit
+from wayfix.core.geometry import transform
+from wayfix.core.types import Array
 from wayfix.maps.grid import MAX_CELLS, OccupancyGrid
 
 
-def draw_world(size: tuple[float, float], boxes: Iterable[Sequence[float]], resolution: float = 0.05) -> OccupancyGrid:
-    """A walled floor of `size` metres, holding solid boxes given as x and y of one corner, then of the opposite."""
+def draw_world(
+    size: tuple[float, float],
+    boxes: Iterable[Sequence[float]],
+    resolution: float = 0.05,
+    walls: Iterable[Sequence[float]] = (),
+    wall_thickness: float = 0.1,
+) -> OccupancyGrid:
+    """A floor of `size` metres, whose outermost two cells are wall.
+
+    A solid box is x and y of one corner, then of the opposite. A wall is x and y of one end, then of the other.
+    """
     within_limit("cells in the world", size[0] * size[1] / resolution**2, MAX_CELLS)
     occupied = np.ones((round(size[1] / resolution), round(size[0] / resolution)), bool)
     occupied[2:-2, 2:-2] = False
     for box in boxes:
         (left, bottom), (right, top) = np.sort(np.rint(np.reshape(box, (2, 2)) / resolution).astype(int).clip(0), 0)
         occupied[bottom : max(top, bottom + 1), left : max(right, left + 1)] = True
+    for wall in walls:
+        ends = np.reshape(wall, (2, 2)) / resolution
+        rows, columns = _cells_along(ends[0], ends[1], wall_thickness / resolution)
+        occupied[rows.clip(0, occupied.shape[0] - 1), columns.clip(0, occupied.shape[1] - 1)] = True
     return OccupancyGrid(occupied, resolution)
+
+
+def _cells_along(start: Array, end: Array, thickness: float) -> tuple[Array, Array]:
+    """Rows and columns under a wall, with all lengths in cells. Points half a cell apart leave no gap for a ray."""
+    length, half = float(np.hypot(*(end - start))), max(thickness - 1, 0) / 2
+    inset = min(0.25, length / 2)  # an end on a cell's edge must not take the next cell
+    along = np.linspace(inset, length - inset, int(2 * length) + 2)[:, None]
+    frame = (*start, np.arctan2(end[1] - start[1], end[0] - start[0]))
+    x, y = transform(frame, along, np.linspace(-half, half, int(4 * half) + 2))
+    return np.floor(y + 1e-6).astype(int), np.floor(x + 1e-6).astype(int)
 
 
 def office() -> OccupancyGrid:
