@@ -6,6 +6,7 @@ from filterpy import kalman as peer
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
 
 from wayfix import Controls, Gaussian, InputError, Motion, Readings, Sensor, Space, Timeline, learn, make_filter
 from wayfix.evaluation.consistency import chi_square_bounds
@@ -270,8 +271,9 @@ def test_noise_is_learned_from_a_log():
         return make_filter(motion, start).run(Readings(sensor, readings))
 
     learned = learn(run, {"q": 10, "r": 0.01})
-    assert learned == pytest.approx({"q": 0.04, "r": 2}, rel=0.15)
-    assert run(**learned).log_likelihood > run(0.04, 2).log_likelihood - 0.1
+    best = minimize(lambda logs: -run(*np.exp(logs)).log_likelihood, np.log([0.04, 2]), method="Nelder-Mead")
+    assert list(learned.values()) == pytest.approx(np.exp(best.x), rel=0.02)
+    assert learned == pytest.approx({"q": 0.04, "r": 2}, rel=0.35)
 
 
 @pytest.mark.parametrize("method", ["ukf", "particle"])
@@ -293,7 +295,9 @@ def test_the_particle_filter_approaches_the_kalman_filter():
     for smooth, reader in (False, sensor), (True, noisy):
         exact = make_filter(motion, start).run(Readings(sensor, readings), smooth=smooth)
         cloud = make_filter(motion, start, "particle", particles=30_000).run(Readings(reader, readings), smooth=smooth)
-        assert_belief(cloud, exact.mean, exact.covariance, 0.12)
+        spread = np.sqrt(np.diagonal(exact.covariance, axis1=1, axis2=2))
+        assert np.abs((cloud.mean - exact.mean) / spread).max() < 0.1
+        assert np.abs((cloud.covariance - exact.covariance) / spread[:, None] / spread[:, :, None]).max() < 0.1
         assert cloud.log_likelihood == pytest.approx(exact.log_likelihood, abs=0.3)
 
 

@@ -64,7 +64,7 @@ def test_other_filters_come_close(data, filter):
     assert wayfix.landmarks(run.log, settings=run.settings, filter=filter).errors.rmse < 1.3 * run.errors.rmse
 
 
-@pytest.mark.parametrize("row", [20_000, 60_000])
+@pytest.mark.parametrize("row", [20_000, 53_000])
 def test_it_starts_from_any_time(data, row):
     log = real(data, 3).log
     run = wayfix.landmarks(log, start=log.truth.poses[row], start_time=log.truth.t[row])

@@ -76,6 +76,18 @@ def test_gaps_and_wild_returns_do_not_lose_the_track():
     assert (result.track.weights[50::37] < 0.1).all()
 
 
+def test_a_calm_start_does_not_lose_a_later_manoeuvre():
+    def path(t):
+        return 20 + t / 2, 10 + 5 * (1 - np.cos(np.clip(t - 200, 0, 10 * np.pi)))
+
+    log = simulated(path, np.arange(6000) * 0.05)
+    learned, calm = wayfix.track(log), wayfix.track(log, settings=wayfix.track(log[:1000]).settings)
+    assert rmse(learned)[:2].max() < 0.15  # the lidar's own noise
+    assert learned.summary["restarts"] < calm.summary["restarts"]
+    assert rmse(calm)[:2].max() < 0.3
+    assert rmse(wayfix.track(log, settings=learned.settings, smooth=True))[:2].max() < rmse(learned)[:2].max()
+
+
 def test_one_sensor_is_enough_and_both_are_better(data):
     both, lidar, radar = (
         rmse(wayfix.track(data / SYNTHETIC, settings={"track": {"sensors": name}}))[:2].sum()

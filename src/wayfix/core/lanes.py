@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
+from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 from wayfix.core.types import Array
@@ -73,8 +74,8 @@ def _cell(builder: Any, view: Any, row: Any, column: Any) -> Any:
     return builder.gep(data, [builder.add(builder.mul(row, down), builder.mul(column, across))])
 
 
-def _view(builder: Any, data: Any, down: Any, across: Any) -> Any:
-    return cgutils.make_anonymous_struct(builder, [data, down, across])
+def _struct(builder: Any, *members: Any) -> Any:
+    return cgutils.make_anonymous_struct(builder, members)
 
 
 def _splat(builder: Any, number: Any) -> Any:
@@ -85,14 +86,14 @@ def _splat(builder: Any, number: Any) -> Any:
 @_instruction(_MATRIX(types.int64, types.int64))
 def matrix_at(builder: Any, address: Any, stride: Any) -> Any:
     """The matrix at `address`, whose rows lie `stride` numbers apart."""
-    return _view(builder, builder.inttoptr(address, _DOUBLE.as_pointer()), stride, _WORD(1))
+    return _struct(builder, builder.inttoptr(address, _DOUBLE.as_pointer()), stride, _WORD(1))
 
 
 @_instruction(_MATRIX(_MATRIX))
 def transposed(builder: Any, view: Any) -> Any:
     """A view to read numbers from; vectors cannot be loaded from it."""
     data, down, across = cgutils.unpack_tuple(builder, view, 3)
-    return _view(builder, data, across, down)
+    return _struct(builder, data, across, down)
 
 
 @_instruction(_MATRIX(_MATRIX, types.int64))
@@ -132,6 +133,40 @@ def times(builder: Any, number: Any, lanes: Any) -> Any:
 def plus(builder: Any, total: Any, number: Any, lanes: Any) -> Any:
     """total + number * lanes"""
     return builder.fadd(total, builder.fmul(_splat(builder, number), lanes, flags=["contract"]), flags=["contract"])
+
+
+class _SpanType(types.SimpleIteratorType):
+    pass
+
+
+_SPAN = _SpanType("Span", types.int64)
+_SPAN_FIELDS = [("next", types.EphemeralPointer(types.int64)), ("stop", types.int64), ("step", types.int64)]
+register_model(_SpanType)(lambda manager, kind: models.StructModel(manager, kind, _SPAN_FIELDS))
+
+
+@_instruction(_SPAN(types.int64))
+def span(builder: Any, stop: Any) -> Any:
+    """range(stop), for a short loop. LLVM would unroll a `range`, which is slower here, and far slower to compile."""
+    return _struct(builder, cgutils.alloca_once_value(builder, _WORD(0)), stop, _WORD(1))
+
+
+@_instruction(_SPAN(types.int64))
+def vectors(builder: Any, columns: Any) -> Any:
+    """range(0, columns, LANES), likewise."""
+    return _struct(builder, cgutils.alloca_once_value(builder, _WORD(0)), columns, _WORD(LANES))
+
+
+@lower_builtin("iternext", _SPAN)
+@iternext_impl(RefType.UNTRACKED)
+def _next(context: Any, builder: Any, _: Any, values: Any, result: Any) -> None:
+    counter, stop, step = cgutils.unpack_tuple(builder, values[0], 3)
+    index = builder.load(counter)
+    # An empty instruction hides the loop's length from the optimizer.
+    hidden = builder.asm(ir.FunctionType(_WORD, [_WORD]), "", "=r,0", [index], side_effect=False)
+    hidden.attributes.add("readnone")
+    result.set_valid(builder.icmp_signed("<", hidden, stop))
+    result.yield_(index)
+    builder.store(builder.add(index, step, flags=["nsw"]), counter)
 
 
 _PLACE = types.UniTuple(types.int64, 2)

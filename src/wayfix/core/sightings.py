@@ -71,8 +71,14 @@ class TrackLog:
         return len(self.t)
 
     def __getitem__(self, rows: Array | slice) -> "TrackLog":
-        truth = None if self.truth is None else self.truth[rows]
-        return TrackLog(self.t[rows], self.radar[rows], self.values[rows], truth)
+        part = object.__new__(TrackLog)  # already checked
+        vars(part).update({name: None if array is None else array[rows] for name, array in vars(self).items()})
+        return part
+
+    @property
+    def is_fix(self) -> Array:
+        """Whether each return gives a position."""
+        return np.isfinite(self.values[:, 0] + self.values[:, 1])
 
     def positions(self) -> Array:
         """Where each return puts the object, shape (n, 2)."""

@@ -137,17 +137,15 @@ class KalmanFilter:
         since: float | None = None,
         at: ArrayLike | None = None,
         start: Gaussian | None = None,
-        kept: int | None = None,
         threads: int | None = None,
     ) -> Estimates:
         """Filter a whole log, or many series that share their times. The filter's own belief does not change.
 
         The belief, or `start`, holds at time `since`, by default that of the first row. `at` asks for rows at more
-        times. `smooth` adds a Rauch-Tung-Striebel pass. `kept` saves memory by keeping only the covariance of so many
-        leading components, unless smoothing needs it all.
+        times. `smooth` adds a Rauch-Tung-Striebel pass.
         """
         schedule, n = Schedule(self.motion, sources, at, since), len(self.space)
-        results = schedule.blank_results(n, None if smooth else kept)
+        results = schedule.blank_results(n)
         passes = [(forward, (*schedule.starts(start or self.belief, n), *results)), (backward, results[:2])]
         self._sweep(schedule, passes[: 1 + smooth], threads)
         return schedule.estimates(self.space, results)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wayfix.core.compiled import helper, kernel
-from wayfix.core.lanes import LANES, Matrix, from_row, matrix_at, record_reader
+from wayfix.core.lanes import LANES, Matrix, from_row, matrix_at, record_reader, span
 from wayfix.core.linalg import copy, copy_exactly
 from wayfix.core.types import Array
 from wayfix.filters.kalman_steps import predict, smooth, update
@@ -54,7 +54,7 @@ def forward(
     and stream that it belongs to.
     """
     work, controls = workspace_at(address), _stream_at(streams)
-    w, n, kept, count, widest = slots(work), work.n, covariances.shape[2], len(steps), innovations.shape[2]
+    w, n, count, widest = slots(work), work.n, len(steps), innovations.shape[2]
     for series in range(first, last):
         copy_exactly(w.mean, matrix_at(start_means.ctypes.data + 8 * series * n, n), 1, n)
         copy_exactly(w.covariance, matrix_at(start_covariances.ctypes.data + 8 * series * n * n, n), n, n)
@@ -75,10 +75,10 @@ def forward(
                     return status, k, step.stream
                 m = stream.size
             _record(matrix_at(means.ctypes.data + 8 * place * n, n), w.mean, 1, n, count - k)
-            out = matrix_at(covariances.ctypes.data + 8 * place * kept * kept, kept)
-            _record(out, w.covariance, kept, kept, count - k)
+            out = matrix_at(covariances.ctypes.data + 8 * place * n * n, n)
+            _record(out, w.covariance, n, n, count - k)
             out = matrix_at(innovations.ctypes.data + 8 * place * widest, 0)
-            for j in range(widest):
+            for j in span(widest):
                 out[0, j] = w.innovation[0, j] if j < m else np.nan
             out = matrix_at(scores.ctypes.data + 24 * place, 0)
             out[0, 0], out[0, 1], out[0, 2] = work.nis, work.log_likelihood, work.weight

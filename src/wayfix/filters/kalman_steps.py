@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from wayfix.core.compiled import helper
-from wayfix.core.lanes import Matrix, from_row, matrix_at, routine, transposed
+from wayfix.core.lanes import Matrix, from_row, matrix_at, routine, span, transposed
 from wayfix.core.linalg import (
     back_substitute,
     cholesky,
@@ -44,7 +44,7 @@ def update(work: Any, sensor: Any, version: int, reading: Matrix, given: int, gi
     if status != OK:
         return status
     w, n, m = slots(work), work.n, sensor.size
-    for j in range(m):
+    for j in span(m):
         w.innovation[0, j] = reading[0, j] - w.expected[0, j]
     wrap_angles(w.innovation, sensor)
     present = weigh(work, m)
@@ -79,15 +79,15 @@ def robust_weight(nis: float, gate: float, rejects: bool) -> tuple[float, float]
 def weigh(work: Any, m: int) -> int:
     """Factor `spread` and whiten `innovation` and `cross` by it; set the NIS; return how many components count."""
     w = slots(work)
-    for j in range(m):
+    for j in span(m):
         if not np.isfinite(w.innovation[0, j]):
             w.spread[j, j] = 0.0  # a component with no variance drops out of the factor, and so out of the update
     cholesky(w.factor, w.inverses, w.spread, m)
     whiten(w.cross, w.factor, w.inverses, w.cross, m, work.n)
     present, nis, volume, log_volume = 0, 0.0, 1.0, 0.0
-    for j in range(m):
+    for j in span(m):
         left = w.innovation[0, j]
-        for k in range(j):
+        for k in span(j):
             left -= w.factor[k, j] * w.whitened[0, k]
         counts = w.inverses[0, j] != 0.0
         w.whitened[0, j] = left = left * w.inverses[0, j] if counts else 0.0
@@ -107,10 +107,8 @@ def correct(work: Any, m: int, weight: float) -> bool:
     w, n = slots(work), work.n
     multiply_add(w.posterior, 1.0, w.covariance, -weight, transposed(w.cross), w.cross, n, m, n)
     cancels = False
-    i = 0
-    while i < n:
+    for i in span(n):
         cancels |= w.posterior[i, i] < CANCELLATION * w.covariance[i, i]
-        i += 1
     if cancels and weight == 1.0:
         return False
     row_product(w.mean, 1.0, weight, w.whitened, w.cross, m, n)
@@ -126,9 +124,9 @@ def correct_joseph(work: Any, m: int) -> None:
     gain, left = w.cross, w.points
     back_substitute(gain, w.factor, w.inverses, m, n)
     _product(left, 1.0, w.root, -1.0, w.slopes, gain, n, m, n)
-    for j in range(n):
+    for j in span(n):
         rounding = 1e-14 * np.sqrt(abs(w.covariance[j, j]))
-        for i in range(n):
+        for i in span(n):
             if abs(left[i, j]) < rounding:
                 left[i, j] = 0.0
     _product(w.spare, 0.0, w.spare, 1.0, w.residual, gain, m, m, n)
@@ -146,13 +144,13 @@ def _correct_information(work: Any, m: int, present: int) -> bool:
     w, n = slots(work), work.n
     readings, root, inverses, information = w.points, w.images, from_row(w.inverses, 1), w.posterior
     copy(w.spare, w.residual, m, m)
-    for j in range(m):
+    for j in span(m):
         w.spare[j, j] *= w.inverses[0, j] != 0.0
         w.spread[j, 0] = w.innovation[0, j]
-        for i in range(n):
+        for i in span(n):
             readings[j, i] = w.slopes[i, j]
     _factor(root, inverses, w.spare, m)
-    for j in range(m):
+    for j in span(m):
         present -= inverses[0, j] != 0.0
     if present:
         return False
@@ -160,7 +158,7 @@ def _correct_information(work: Any, m: int, present: int) -> bool:
     _whiten(w.spread, root, inverses, m, 1)
     _product(information, 0.0, information, 1.0, transposed(readings), readings, n, m, n)
     _product(w.spare, 0.0, w.spare, 1.0, transposed(readings), w.spread, n, m, 1)
-    for i in range(n):
+    for i in span(n):
         if information[i, i] * CANCELLATION > 1.0:
             return False
         information[i, i] += 1.0

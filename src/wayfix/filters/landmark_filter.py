@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,7 +31,9 @@ GENEROUS_NOISE = {
 UNCALIBRATED = {name: value for name, (value, _) in IDEAL.items()} | GENEROUS_NOISE
 LEARNING_SIGHTINGS, LEARNING_STEPS = 6000, 20_000
 """Learning stops at whichever of these it meets first, which bounds its time on a long log."""
-LEAST_SIGHTINGS = 20
+LEAST_SIGHTINGS, ROUGH_ROUNDS = 20, 6
+CLUTTER = 0.01
+"""The density of misnamed sightings: about one in ten, spread over a view of 10 m by 1 rad [1/(m rad)]."""
 USUAL_MEMORY = 2.0
 """How long errors persist, where a log shows that they do [s]."""
 COARSE_STEP = 0.5
@@ -177,8 +179,11 @@ def calibrate(drive: Drive, settings: LandmarkSettings, threads: int | None = No
         return part, lambda **constants: _estimate(part, times, "ukf", robot_of(settings, **constants, error_memory=0))
 
     def fit(sightings: Array) -> dict[str, float]:
-        units = {name: unit for name, (_, unit) in IDEAL.items()}
-        return learn(runner(sightings)[1], guess, signed=units, doubt=2.0, threads=threads)
+        run, units = runner(sightings)[1], {name: unit for name, (_, unit) in IDEAL.items()}
+        search = partial(learn, run, signed=units, doubt=2.0, clutter=CLUTTER, tolerance=0.2, threads=threads)
+        # First under generous noise: with less, the sightings that a wrong scale puts far off would pass for clutter.
+        rough = search({name: value for name, value in guess.items() if name in IDEAL}, rounds=ROUGH_ROUNDS)
+        return search(guess | rough)
 
     memory = USUAL_MEMORY if settings.error_memory is None else settings.error_memory
     learned = fit(drive.thinned(2 * memory))
@@ -188,6 +193,13 @@ def calibrate(drive: Drive, settings: LandmarkSettings, threads: int | None = No
         learned = learned | {"error_memory": memory} if persist else fit(drive.sightings) | {"error_memory": 0.0}
     floors = {"odometry_lag": 0.0, "distance_scale": 1e-3, "turn_scale": 1e-3, "range_scale": 1e-3}
     return {name: float(f"{max(value, floors.get(name, value)):.4g}") for name, value in learned.items()}
+
+
+def implausible(learned: dict[str, float]) -> list[str]:
+    """The learned constants that no working robot has. Wrong units or signs are explained away by such values."""
+    limits = {name: (value, 10 * unit) for name, (value, unit) in IDEAL.items()}
+    limits |= {name: (0.0, 10 * value) for name, value in GENEROUS_NOISE.items()}
+    return [name for name, (usual, reach) in limits.items() if abs(learned.get(name, usual) - usual) > reach]
 
 
 def _errors_persist(drive: Drive, run: Estimates) -> bool:

@@ -19,6 +19,8 @@ def learn(
     *,
     signed: Mapping[str, float] | None = None,
     doubt: float = 5.0,
+    clutter: float = 0.0,
+    tolerance: float = 0.02,
     rounds: int = 50,
     threads: int | None = 1,
 ) -> dict[str, float]:
@@ -26,9 +28,11 @@ def learn(
 
     Values are positive, and searched by their logarithm from `guess`; those named in `signed` take either sign, in
     the unit given there. A Gaussian prior about the guess, `doubt` such units wide, holds what the log cannot tell.
+    `clutter` is the probability density of a reading that has nothing to do with the state; without it, wild readings
+    pass for noise. The search ends when a round gains less log-likelihood than `tolerance`.
 
-    This is the method of Berndt, Hall, Hall and Hausman (1974): the readings' separate gradients give the curvature,
-    so a Newton step costs one run for each value. Those runs may share `threads`.
+    This is the method of Berndt, Hall, Hall and Hausman (1974): the spread of the readings' own gradients gives the
+    curvature, so a Newton step costs one run for each value. Those runs may share `threads`.
     """
     names, units = list(guess), signed or {}
     if wrong := [name for name in names if name not in units and not guess[name] > 0]:
@@ -41,7 +45,8 @@ def learn(
         }
 
     def terms_at(place: Array) -> Array:
-        return run(**values_at(place)).log_likelihoods.flatten()
+        terms = run(**values_at(place)).log_likelihoods.flatten()
+        return np.where(terms == 0, 0.0, np.logaddexp(terms, np.log(clutter))) if clutter else terms
 
     def worth(place: Array, terms: Array) -> float:
         return float(terms.sum() - 0.5 * place @ place / doubt**2)
@@ -52,6 +57,8 @@ def learn(
         nearby = in_threads(terms_at, list(place + _DIFFERENCE * np.eye(len(names))), threads)
         slopes = (np.array(nearby) - terms) / _DIFFERENCE
         gradient = slopes.sum(1) - place / doubt**2
+        slopes = slopes[:, terms != 0]
+        slopes -= slopes.sum(1, keepdims=True) / max(1, slopes.shape[1])
         direction = np.linalg.solve(slopes @ slopes.T + np.eye(len(names)) / doubt**2, gradient)
         direction /= max(1.0, np.abs(direction).max() / _LONGEST_STEP)
         # The curvature is only a guess where the model fits badly, so halve a step that fails and double one that pays.
@@ -69,6 +76,6 @@ def learn(
                 break
             else:
                 length /= 2
-        if reached - began < 0.01 + 1e-5 * np.count_nonzero(terms):
+        if reached - began < tolerance + 1e-6 * np.count_nonzero(terms):
             break
     return values_at(place)

@@ -10,7 +10,7 @@ import numpy as np
 
 from wayfix.core.compiled import helper
 from wayfix.core.geometry import wrap
-from wayfix.core.lanes import Matrix, address_of, from_row, matrix_at, record_reader, routine, transposed
+from wayfix.core.lanes import Matrix, address_of, from_row, matrix_at, record_reader, routine, span, transposed
 from wayfix.core.linalg import cholesky, combine, copy, multiply, multiply_add, row_product
 from wayfix.filters.workspace import UNSCENTED, slots
 from wayfix.models.functions import call_function
@@ -29,12 +29,10 @@ def angle_index(owner: Any, which: int) -> int:
 
 @helper
 def wrap_angles(vector: Matrix, owner: Any) -> None:
-    which = 0
-    while which < owner.angle_count:
+    for which in span(owner.angle_count):
         j = angle_index(owner, which)
         if abs(vector[0, j]) > np.pi:
             vector[0, j] = wrap(vector[0, j])
-        which += 1
 
 
 @routine
@@ -43,22 +41,22 @@ def sigma_points(work: Any, draws: int, noise_root: Matrix, noise_scale: float) 
     w, n = slots(work), work.n
     size = n + draws
     cholesky(w.root, w.inverses, w.covariance, n)
-    for i in range(draws):
+    for i in span(draws):
         w.mean[0, n + i] = 0.0
-        for j in range(n):
+        for j in span(n):
             w.root[j, n + i] = w.root[n + i, j] = 0.0
-        for j in range(draws):
+        for j in span(draws):
             w.root[n + i, n + j] = noise_scale * noise_root[i, j]
     if work.method == UNSCENTED:
         reach = work.alpha * np.sqrt(size + work.kappa)
     else:
         # A difference step: small against the spread, yet large against the rounding of a mean far from zero.
         far = 1.0
-        for i in range(n):
+        for i in span(n):
             if w.mean[0, i] ** 2 > far * w.covariance[i, i] > 0.0:
                 far = w.mean[0, i] ** 2 / w.covariance[i, i]
         reach = min(0.5, 3e-4 * far ** (1 / 6))
-    for which in range(work.angle_count):
+    for which in span(work.angle_count):
         j = angle_index(work, which)
         if reach * reach * w.covariance[j, j] > WIDEST_ANGLE**2:
             reach = WIDEST_ANGLE / np.sqrt(w.covariance[j, j])
@@ -109,14 +107,14 @@ def _through_function(work: Any, model: Any, noise: Matrix, scale: float, given:
     if call_function(model.function, (*block, given, givens, model.constants, model.fixed, dt)) != 1:
         return RAISED
     # Angles are averaged as offsets from the central point: a mean of sines and cosines can flip by π.
-    for which in range(model.angle_count):
+    for which in span(model.angle_count):
         j = angle_index(model, which)
-        for i in range(1, count):
+        for i in span(count):
             if abs(w.images[i, j] - w.images[0, j]) > np.pi:
                 w.images[i, j] = w.images[0, j] + wrap(w.images[i, j] - w.images[0, j])
     moments(work, m, draws, reach, noise, 0.0 if draws else scale)
     total = 0.0
-    for j in range(m):
+    for j in span(m):
         total += w.expected[0, j] + w.spread[j, j]
     return OK if np.isfinite(total) else NOT_FINITE
 
@@ -126,7 +124,7 @@ def noise_of(model: Any, version: int) -> Matrix:
     return matrix_at(model.table + version * model.step, model.stride)
 
 
-@routine
+@helper
 def linearize(work: Any, model: Any, version: int, given: int, givens: int, dt: float) -> int:
     """Fill `expected`, `spread` and `cross` for one version of a model. `given` is the address of its control."""
     noise, scale = noise_of(model, version), dt if model.per_second else 1.0

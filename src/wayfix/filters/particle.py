@@ -156,13 +156,11 @@ class ParticleFilter:
         since: float | None = None,
         at: ArrayLike | None = None,
         start: Gaussian | None = None,
-        kept: int | None = None,
         threads: int | None = None,
     ) -> Estimates:
         """As KalmanFilter.run, on one thread. Smoothing is the unscented RTS pass over the clouds' moments."""
         schedule, n = Schedule(self.motion, sources, at, since), len(self.space)
-        means, covariances, innovations, scores = results = schedule.blank_results(n, None if smooth else kept)
-        kept = covariances.shape[-1]
+        means, covariances, innovations, scores = results = schedule.blank_results(n)
         innovations[:], scores[:] = np.nan, (np.nan, 0.0, 1.0)
         starts = None if start is None else schedule.starts(start, n)
         for series in range(schedule.series):
@@ -181,7 +179,7 @@ class ParticleFilter:
                     innovations[series, k, : stream.sensor.size] = twin.innovation
                     scores[series, k] = twin.nis, twin.log_likelihood, twin.weight
                 cloud = twin.belief.gaussian()
-                means[series, k], covariances[series, k] = cloud.mean, cloud.covariance[:kept, :kept]
+                means[series, k], covariances[series, k] = cloud.mean, cloud.covariance
         if smooth:
             KalmanFilter(self.motion, self.belief.gaussian()).smooth(schedule, means, covariances)
         return schedule.estimates(self.space, results)

@@ -73,7 +73,7 @@ class Estimates:
     @property
     def degrees(self) -> Array:
         """The degrees of freedom of each NIS."""
-        return np.isfinite(self.innovation).sum(-1)
+        return sum(np.isfinite(np.moveaxis(self.innovation, -1, 0)), np.zeros(self.nis.shape, np.int16))
 
     def nees(self, truth: ArrayLike) -> Array:
         """Normalized estimation error squared, against a true state for each row."""
@@ -137,11 +137,10 @@ class Schedule:
         except ValueError:
             raise InputError(f"the start must have {n} components, once or for each of {self.series} series") from None
 
-    def blank_results(self, n: int, kept: int | None) -> list[Array]:
+    def blank_results(self, n: int) -> list[Array]:
         """Room for means, covariances, innovations and scores, each (series, step, ...)."""
-        kept = max(1, min(kept or n, n))
         widest = max(stream.sensor.size if stream.sensor else 0 for stream in self.streams)
-        return [np.empty((self.series, len(self.t), *shape)) for shape in [(n,), (kept, kept), (widest,), (3,)]]
+        return [np.empty((self.series, len(self.t), *shape)) for shape in [(n,), (n, n), (widest,), (3,)]]
 
     def estimates(self, space: Space, results: list[Array]) -> Estimates:
         mean, covariance, innovation, scores = (result if self.many else result[0] for result in results)

@@ -1,5 +1,6 @@
 """One object from lidar and radar returns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from itertools import pairwise
 from types import SimpleNamespace
@@ -29,11 +30,20 @@ USUAL_NOISE = {
     "speed_std": 0.5, "yaw_rate_std": 0.3, "yaw_std": 0.05,
     "lidar_std": 0.15, "range_std": 0.3, "bearing_std": 0.03, "rate_std": 0.3,
 }  # fmt: skip
-LEARNING_RETURNS, LEAST_RETURNS = 2000, 20
+AGILE_NOISE = {"speed_std": 2.0, "yaw_rate_std": 1.0, "yaw_std": 0.7}
+LEARNING_RETURNS, LEAST_RETURNS, STRETCH = 1000, 20, 100
+BAD_FIT = 1.8
+"""A stretch's mean NIS for each degree of freedom that chance does not reach."""
 KNOWN_HEADING = 0.35
 """CTRV takes over when the heading's deviation falls below this [rad]."""
-START_YAW_RATE_STD = 0.3
+START_YAW_RATE_STD, MOST_YAW_RATE_STD = 0.3, 2.0
 UNKNOWN_VARIANCE = 1e6
+LOST_AFTER = 5
+"""So many outliers in a row mean that the track is wrong, not the returns."""
+FIRST_PIECE, LONGEST_PIECE = 128, 16_384
+"""Filtering in pieces keeps whole covariances out of memory, and wastes little on a track that is then lost."""
+CLUTTER = 1e-7
+"""The density of false returns: about one in a thousand, spread over 100 m by 100 m."""
 LONG_GAP, LONG_GAP_STEPS = 5.0, 20
 """After a silence of so many seconds, and so many of the log's mean steps, the track begins afresh."""
 
@@ -55,40 +65,69 @@ class Track:
         return Track(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
-def follow(log: TrackLog, options: Any) -> Track:
-    """Filter a log whose times rise and that has a fix, under `options` that hold every noise."""
-    fixes = np.flatnonzero(np.isfinite(log.values[:, 0] + log.values[:, 1]))
+def follow(log: TrackLog, options: Any, restart: bool = True) -> Track:
+    """Filter a log whose times rise and that has a fix, under `options` that hold every noise.
+
+    The track begins afresh after a long silence and, with `restart`, when it has lost the object.
+    """
+    fixes = np.flatnonzero(log.is_fix)
     t = log.t[fixes]
     long = np.flatnonzero(np.diff(t) > LONG_GAP)
     long = long[(t[long + 1] - t[long]) * long > LONG_GAP_STEPS * (t[long] - t[0]) + LONG_GAP * long]
-    starts = [fixes[0], *fixes[long[t[long] > t[0]] + 1], len(log)]
-    tracks = [track for begin, end in pairwise(starts) for track in _follow_from_fix(log[begin:end], options)]
+    tracks: list[Track] = []
+    for begin, end in pairwise([fixes[0], *fixes[long[t[long] > t[0]] + 1], len(log)]):
+        while begin < end:
+            part = log[begin:end]
+            pieces = _until_lost(part, options) if restart else list(_pieces(part, options, False, len(part)))
+            count = sum(len(piece.nis) for piece in pieces)
+            tracks += _pieces(part[:count], options, True, count) if options.smooth else pieces
+            begin += count
     blank = tracks[0][np.zeros(fixes[0], int)]
     if not options.smooth:  # before the first fix nothing is known, and later returns must not show through
         blank.states[:], blank.covariances[:] = 0.0, np.eye(2) * UNKNOWN_VARIANCE
-    return Track(*(np.concatenate([getattr(one, field.name) for one in (blank, *tracks)]) for field in fields(Track)))
+    return _joined([blank, *tracks])
 
 
-def _follow_from_fix(log: TrackLog, options: Any) -> list[Track]:
-    """CTRV cannot start blind: at zero speed its heading has no effect, so no return could correct it. The track begins
+def _joined(tracks: list[Track]) -> Track:
+    return Track(*(np.concatenate([getattr(one, field.name) for one in tracks]) for field in fields(Track)))
+
+
+def _until_lost(log: TrackLog, options: Any) -> list[Track]:
+    """The track up to the fix that would end a run of LOST_AFTER outliers.
+
+    The lidar's fixes are also counted alone, since a distant radar's bearing may agree with a lost track.
+    """
+    pieces: list[Track] = []
+    done, recent = 0, [np.zeros(LOST_AFTER, bool)] * 2
+    for piece in _pieces(log, options, False, FIRST_PIECE):
+        part, lost = log[done : done + len(piece.nis)], []
+        for i, rows in enumerate(map(np.flatnonzero, [part.is_fix, part.is_fix & ~part.radar])):
+            recent[i] = np.append(recent[i][-LOST_AFTER:], piece.weights[rows] < 1)
+            lost += list(rows[np.convolve(recent[i], np.ones(LOST_AFTER), "valid")[1:] == LOST_AFTER][:1])
+        if lost:
+            return [*pieces, piece[: min(lost)]]
+        pieces.append(piece)
+        done += len(part)
+    return pieces
+
+
+def _pieces(log: TrackLog, options: Any, smooth: bool, length: int) -> Iterator[Track]:
+    """The track from a first fix, in pieces that begin `length` returns long.
+
+    CTRV cannot start blind: at zero speed its heading has no effect, so no return could correct it. The track begins
     at constant velocity, and changes model at the first return that leaves the heading known.
     """
-    start, count = _first_fix(log, options), 64
-    if options.model == "cv":
-        return [_track_of(_run(log, start, log.t[0], options, options.smooth, used=1))]
-    while True:
-        straight = _run(log[:count], start, log.t[0], options, smooth=False, used=1)
-        known = np.flatnonzero(_heading_variance(straight) < KNOWN_HEADING**2)
-        if len(known) or count >= len(log):
-            break
-        count *= 8
-    taken = known[0] + 1 if len(known) else len(log)
-    head = _run(log[: taken + 16], start, log.t[0], options, smooth=True, used=1) if options.smooth else straight
-    tracks = [_track_of(head)[:taken]]
-    if taken < len(log):
-        belief = _as_turning(straight.mean[taken - 1], straight.covariance[taken - 1])
-        tracks.append(_track_of(_run(log[taken:], belief, log.t[taken - 1], options, options.smooth)))
-    return tracks
+    belief, done = _first_fix(log, options), 0
+    while done < len(log):
+        part, since, used = log[done : done + length], log.t[max(done - 1, 0)], int(done == 0)
+        searching = options.model == "ctrv" and len(belief.mean) == len(STRAIGHT)
+        run = _run(part, belief, since, options, smooth and not searching, used)
+        known = np.flatnonzero(_heading_variance(run) < KNOWN_HEADING**2) if searching else np.zeros(0, int)
+        last = known[0] if len(known) else len(part) - 1
+        shown = _run(part[: last + 17], belief, since, options, True, used) if smooth and searching else run
+        yield _track_of(shown)[: last + 1]
+        belief = (_as_turning if len(known) else Gaussian.unchecked)(run.mean[last], run.covariance[last])
+        done, length = done + last + 1, max(length, min(4 * length, LONGEST_PIECE))
 
 
 def _first_fix(log: TrackLog, options: Any) -> Gaussian:
@@ -106,7 +145,7 @@ def _first_fix(log: TrackLog, options: Any) -> Gaussian:
     return Gaussian.unchecked(mean, covariance)
 
 
-def _run(log: TrackLog, start: Gaussian, since: float, options: Any, smooth: bool, used: int = 0) -> Estimates:
+def _run(log: TrackLog, start: Gaussian, since: float, options: Any, smooth: bool, used: int) -> Estimates:
     """Under the model that the start's size implies. The first `used` returns are already in the start."""
     if turning := len(start.mean) == len(TURNING):
         noise = np.square([options.speed_std, options.yaw_rate_std, options.yaw_std])
@@ -125,7 +164,7 @@ def _run(log: TrackLog, start: Gaussian, since: float, options: Any, smooth: boo
         values[rows < used] = np.nan
         sources.append(Readings(sensor, values, log.t[rows], rank=rows))
     engine = KalmanFilter(motion, start, options.filter)
-    return engine.run(*sources, since=since, smooth=smooth, kept=2 if turning or options.model == "cv" else None)
+    return engine.run(*sources, since=since, smooth=smooth)
 
 
 def _heading_variance(straight: Estimates) -> Array:
@@ -152,7 +191,7 @@ def _track_of(run: Estimates) -> Track:
     degrees = run.degrees
     nis = np.where(degrees > 0, run.nis, np.nan)
     states = np.array([x, y, vx, vy, yaw, yaw_rate]).T
-    return Track(states, run.covariance[:, :2, :2], nis, degrees, run.weight, run.log_likelihoods)
+    return Track(states, run.covariance[:, :2, :2].copy(), nis, degrees, run.weight.copy(), run.log_likelihoods.copy())
 
 
 def options_of(settings: TrackSettings, **noises: float) -> Any:
@@ -160,14 +199,50 @@ def options_of(settings: TrackSettings, **noises: float) -> Any:
     return SimpleNamespace(**USUAL_NOISE | settings.model_dump(exclude_none=True) | noises)
 
 
-def learn_noise(log: TrackLog, settings: TrackSettings) -> dict[str, float]:
-    """The most likely values of the noises that the settings leave out; none if returns are too few to tell."""
-    guess = {name: value for name, value in USUAL_NOISE.items() if getattr(settings, name) is None}
-    if settings.model == "cv":
-        guess = {name: value for name, value in guess.items() if not name.startswith("yaw")}
-    fixes = np.flatnonzero(np.isfinite(log.values[:, 0] + log.values[:, 1]))[:LEARNING_RETURNS]
-    if len(fixes) < LEAST_RETURNS or not guess:
-        return {}
-    part, forward = log[fixes], settings.model_copy(update={"smooth": False})
-    learned = learn(lambda **noises: follow(part, options_of(forward, **noises)), guess, doubt=1.0)
-    return {name: float(f"{value:.3g}") for name, value in learned.items()}
+def learn_and_follow(log: TrackLog, settings: TrackSettings) -> tuple[dict[str, float], Track]:
+    """The most likely values of the noises that the settings leave out, and the track under them.
+
+    They are learned from the start of the log. A calm start says little about what follows, so if later stretches fit
+    badly, the worst of those join it for a second try.
+    """
+    guess = {name: USUAL_NOISE[name] for name in noises_of(settings) if getattr(settings, name) is None}
+    fixes = np.flatnonzero(log.is_fix)
+    if len(fixes) < LEAST_RETURNS or not guess or not settings.learn:
+        return {}, follow(log, options_of(settings))
+    forward = settings.model_copy(update={"smooth": False})
+
+    def fit(*stretches: Array) -> tuple[dict[str, float], Track]:
+        parts = [log[rows] for rows in stretches]
+
+        def run(**noises: float) -> Track:
+            return _joined([follow(part, options_of(forward, **_capped(noises)), restart=False) for part in parts])
+
+        # With too little noise the filter loses the object, and the likelihood no longer points the way.
+        agile = {name: AGILE_NOISE.get(name, value) for name, value in guess.items()}
+        first_guess = max(
+            guess, agile, key=lambda noises: np.maximum(run(**noises).log_likelihoods, np.log(CLUTTER)).sum()
+        )
+        best = learn(run, first_guess, doubt=1.0, clutter=CLUTTER, tolerance=0.5)
+        rounded = {name: float(f"{value:.3g}") for name, value in _capped(best).items()}
+        return rounded, follow(log, options_of(settings, **rounded))
+
+    first, later = fixes[:LEARNING_RETURNS], fixes[LEARNING_RETURNS:]
+    learned, track = fit(first)
+    if not len(later):
+        return learned, track
+    # Capped, so that a few wild returns do not make a stretch look bad.
+    scores = np.fmin(track.nis[later] / track.degrees[later].clip(1), 5.0)
+    starts = np.arange(0, max(1, len(later) - STRETCH // 2), STRETCH)
+    misfit = np.add.reduceat(scores, starts) / np.diff(starts, append=len(later))
+    worst = [LEARNING_RETURNS + starts[i] for i in np.argsort(-misfit)[:3] if misfit[i] > BAD_FIT]
+    return fit(first, *(fixes[at - STRETCH : at + 2 * STRETCH] for at in worst)) if worst else (learned, track)
+
+
+def _capped(noises: dict[str, float]) -> dict[str, float]:
+    # Left free, the likelihood may explain a sharp turn by a state that spins, whose velocity means nothing.
+    return {name: min(value, MOST_YAW_RATE_STD) if name == "yaw_rate_std" else value for name, value in noises.items()}
+
+
+def noises_of(settings: TrackSettings) -> list[str]:
+    """The names of the noises that the chosen model has."""
+    return [name for name in USUAL_NOISE if settings.model == "ctrv" or not name.startswith("yaw")]

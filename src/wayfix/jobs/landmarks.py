@@ -16,7 +16,7 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.core.types import Array, FilePath, Pose
 from wayfix.evaluation.accuracy import Errors, compare
 from wayfix.evaluation.consistency import inside_ellipses, nis_summary
-from wayfix.filters.landmark_filter import UNCALIBRATED, Drive, Fix, calibrate, localize, robot_of
+from wayfix.filters.landmark_filter import UNCALIBRATED, Drive, Fix, calibrate, implausible, localize, robot_of
 from wayfix.io.landmark_logs import read_landmark_log
 from wayfix.io.tables import write_table
 from wayfix.io.tum import read_tum, write_tum
@@ -79,8 +79,8 @@ class LandmarkResult(Result):
         )
         if not summary["sightings"]:
             verdict = f"{len(self.t):,} poses by dead reckoning, with no sighting."
-        elif summary["outliers"] > DOUBTFUL_SHARE * summary["sightings"]:
-            verdict += " That is too many to trust the track: check the start, the landmarks and the bearings' sign."
+        elif summary["doubts"]:
+            verdict += f" Do not trust this track: {' and '.join(summary['doubts'])}; check the start, units and signs."
         return [*lines, verdict + (f" RMSE {self.errors.rmse:.3f} m." if self.errors else "")]
 
     def page(self) -> Page:
@@ -160,6 +160,9 @@ def landmarks(
         "log_likelihood": fix.log_likelihood,
         "learned": learned,
     }
+    summary["doubts"] = [f"{name} is far from any usual value" for name in implausible(learned)[:1]]
+    if summary["outliers"] > DOUBTFUL_SHARE * summary["sightings"]:
+        summary["doubts"].append("too many sightings do not fit")
     if reference is None and log.truth and ((t >= log.truth.t.min()) & (t <= log.truth.t.max())).any():
         reference = log.truth
     errors = None if reference is None else compare(Trajectory(t, fix.poses), reference)

@@ -12,7 +12,7 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.core.types import Array, FilePath
 from wayfix.evaluation.accuracy import Errors, compare
 from wayfix.evaluation.consistency import nis_summary
-from wayfix.filters.tracker import USUAL_NOISE, Track, follow, learn_noise, options_of
+from wayfix.filters.tracker import Track, learn_and_follow, noises_of, options_of
 from wayfix.io.returns import read_returns
 from wayfix.io.tables import write_table
 from wayfix.io.tum import read_tum
@@ -54,8 +54,8 @@ class TrackResult(Result):
         summary = self.summary
         source = "Learned noise" if summary["learned"] else "Noise"
         lines = [f"{source}: " + ", ".join(f"{name} {value:g}" for name, value in summary["noise"].items())]
-        verdict = f"Tracked {summary['returns']:,} returns; {summary['outliers']:,} were outliers"
-        verdict += f" and {summary['unused']:,} unused." if summary["unused"] else "."
+        counts = [f"{key}: {summary[key]:,}" for key in ("outliers", "unused", "restarts") if summary[key]]
+        verdict = f"Tracked {summary['returns']:,} returns" + (f" ({', '.join(counts)})." if counts else ".")
         if "truth_rmse" in summary:
             verdict += " RMSE: " + ", ".join(f"{name} {rmse:.3f}" for name, rmse in summary["truth_rmse"].items()) + "."
         return [*lines, verdict + (f" RMSE against the reference: {self.errors.rmse:.3f} m." if self.errors else "")]
@@ -78,10 +78,13 @@ class TrackResult(Result):
         return page
 
     def write(self, folder: Path) -> None:
-        columns = {"t": self.t, **dict(zip(STATE, self.states.T, strict=True))}
         spread = self.covariances
-        columns |= {"var_x": spread[:, 0, 0], "cov_xy": spread[:, 0, 1], "var_y": spread[:, 1, 1]}
-        write_table(folder / "estimates.csv", columns, dict.fromkeys(STATE, 6) | dict.fromkeys(list(columns)[7:], 10))
+        rest = dict(zip(STATE[2:], self.states.T[2:], strict=True))
+        rest |= {"var_x": spread[:, 0, 0], "cov_xy": spread[:, 0, 1], "var_y": spread[:, 1, 1]}
+        # Seven digits are plenty for all but time and place, and are quicker to write.
+        columns = {name: column.astype(np.float32) for name, column in rest.items()}
+        place = {"t": self.t, "x": self.states[:, 0], "y": self.states[:, 1]}
+        write_table(folder / "estimates.csv", place | columns, {"x": 6, "y": 6})
 
 
 def track(
@@ -97,7 +100,7 @@ def track(
 ) -> TrackResult:
     """Track one object. `filter` is "ukf" or "ekf", and `model` "ctrv" or "cv".
 
-    Noises that the settings leave out are learned from the start of the log. Truth and `reference` only score.
+    Noises that the settings leave out are learned from a bounded part of the log. Truth and `reference` only score.
     """
     resolved = resolve(settings, {"seed": seed, "track.filter": filter, "track.model": model, "track.smooth": smooth})
     inputs, options = paths_among(log, reference, settings), resolved.track
@@ -109,24 +112,23 @@ def track(
     values[returns.radar & (values[:, 0] <= 0)] = np.nan
     if options.sensors != "both":
         values[returns.radar != (options.sensors == "radar")] = np.nan
-    if not np.isfinite(values[:, 0] + values[:, 1]).any():
+    usable = TrackLog(returns.t, returns.radar, values)
+    if not usable.is_fix.any():
         source = "the log" if isinstance(log, TrackLog) else log
         raise InputError(f"{source}: no return in use has a lidar's x and y, or a radar's range and bearing")
     order = np.argsort(returns.t, kind="stable") if (np.diff(returns.t) < 0).any() else slice(None)
-    usable = TrackLog(returns.t, returns.radar, values)[order]
 
-    learned = learn_noise(usable, options) if options.learn else {}
+    learned, followed = learn_and_follow(usable[order], options)
     resolved = resolve(resolved, {f"track.{name}": value for name, value in learned.items()})
-    followed = follow(usable, options_of(resolved.track))
     followed = followed if isinstance(order, slice) else followed[np.argsort(order)]
 
-    used = [name for name in USUAL_NOISE if options.model == "ctrv" or not name.startswith("yaw")]
     summary: dict[str, Any] = {
         "returns": len(returns),
         "unused": int(np.isnan(values).all(1).sum()),
+        "restarts": int((usable.is_fix & (followed.degrees == 0)).sum()) - 1,
         **nis_summary(followed.nis, followed.degrees, followed.weights),
         "log_likelihood": float(followed.log_likelihoods.sum()),
-        "noise": {name: getattr(options_of(resolved.track), name) for name in used},
+        "noise": {name: getattr(options_of(resolved.track), name) for name in noises_of(options)},
         "learned": learned,
     }
     if returns.truth is not None:
