@@ -19,7 +19,7 @@ from wayfix.models.scan_fit import ScanMatcher
 RESOLUTIONS = (0.01, 0.02, 0.025, 0.03, 0.04, 0.05, 0.06, 0.075, 0.1, 0.15, 0.2)
 PAIRS, PAIR_APART, PAIR_EVERY, MOST_SCANS = 8, 0.8, 3.0, 20_000
 FITS, CLEARLY_BETTER = 0.22, 0.08
-LONGEST_OFFSET, LEAST_OFFSET = 4.0, 0.08  # seconds
+LONGEST_OFFSET, LEAST_OFFSET = 4.0, 0.2  # seconds; ordinary drivers lag by less, and the filter rides that out
 
 
 class Finding(NamedTuple):
@@ -37,16 +37,18 @@ class _Cure(NamedTuple):
 
 def check_setup(run: Run, scans: Iterable[Scan], matcher: ScanMatcher, clock_offset: float) -> list[Finding]:
     """What seems wrong with the set-up. `scans` are read only if the run went badly."""
+    misfits, findings = run.misfit[~np.isnan(run.misfit)], []
+    went_well = np.mean(run.status == TRACKING) > 0.7 and (not len(misfits) or np.median(misfits) < 0.15)
+    if not went_well and (pairs := _pairs(scans)):
+        findings = _try_cures(pairs, matcher)
     offset = find_clock_offset(run)
-    if offset is not None and abs(offset) >= LEAST_OFFSET:
-        words = f"scans are stamped {abs(offset):.2f} s {'earlier' if offset > 0 else 'later'} than their odometry"
-        cure = f"--set log.clock_offset={clock_offset + offset:.3f}"
-        return [Finding("clock_offset", f"The clocks are offset: {words}. Try {cure}")]
-    misfits = run.misfit[~np.isnan(run.misfit)]
-    if np.mean(run.status == TRACKING) > 0.7 and (not len(misfits) or np.median(misfits) < 0.15):
-        return []
-    pairs = _pairs(scans)
-    return _try_cures(pairs, matcher) if pairs else []
+    if offset is None or abs(offset) < LEAST_OFFSET:
+        return findings
+    words = f"scans are stamped {abs(offset):.2f} s {'earlier' if offset > 0 else 'later'} than their odometry"
+    cure = f"--set log.clock_offset={clock_offset + offset:.3f}"
+    # Offset clocks also spoil the pairs, so that on a run which often fitted, the map is not to blame.
+    findings = [one for one in findings if one.kind != "wrong_map" or np.mean(run.status == LOST) > 0.5]
+    return [*findings, Finding("clock_offset", f"The clocks are offset: {words}. Try {cure}")]
 
 
 def find_clock_offset(run: Run) -> float | None:
@@ -139,7 +141,7 @@ def _name(cure: _Cure, scan: Scan, stated: float) -> Finding:
         return Finding("wrong_resolution", f"{words} Correct it in the map's YAML file.")
     x, y, yaw = scan.laser.mount
     flip = f" --set log.upside_down={str(not scan.laser.upside_down).lower()}" * cure.mirror
-    turn = f' --set "log.mount=[{x:.3f},{y:.3f},{wrap(yaw + cure.turn):.4f}]"' * bool(cure.turn)
+    turn = f' --set "log.mount=[{x:.3f},{y:.3f},{round(wrap(yaw + cure.turn), 4) + 0:g}]"' * bool(cure.turn)
     if cure.mirror:
         return Finding(
             "laser_mirrored", f"The scans are mirrored, as from a laser mounted upside down. Try{flip}{turn}"

@@ -23,6 +23,7 @@ from wayfix.settings.file import Settings
 SPAN = 16384  # the most particles that one thread takes at a time
 COMPACT = 0.25  # a cloud whose variances (m², rad²) sum to less than this has one mode
 UNIFORM_DENSITY, UNIFORM_MOST = 400, 1_000_000  # particles a square metre, and in all, of a uniform cloud
+ROOMY = 0.04  # metres of spread beyond which the least count grows
 KLD_QUANTILE = 2.326  # 99% confidence
 
 
@@ -139,10 +140,12 @@ class MonteCarlo:
         # Bins share slots once there are many, so undo the expected collisions.
         filled = min(self._occupied, cloud.BIN_SLOTS - 1) / cloud.BIN_SLOTS
         freedom = max(-cloud.BIN_SLOTS * math.log1p(-filled) - 1, 1.0)
-        spread = 2 / (9 * freedom)
-        bound = freedom / (2 * self._settings.kld_error) * (1 - spread + math.sqrt(spread) * KLD_QUANTILE) ** 3
+        term = 2 / (9 * freedom)
+        bound = freedom / (2 * self._settings.kld_error) * (1 - term + math.sqrt(term) * KLD_QUANTILE) ** 3
         most = max(self._settings.max_particles, self.poses.shape[1])  # a uniform cloud may stay large until it settles
-        return min(max(int(bound), self._settings.min_particles), most)
+        # Along a bare corridor no scan renews the cloud, and a small one would shrink and wander by chance.
+        spread = math.sqrt(max(self._covariance.item(0) + self._covariance.item(4), 0.0))
+        return min(int(max(bound, self._settings.min_particles * min(max(spread / ROOMY, 1), 10))), most)
 
     def _each(self, work: Callable[[int], None]) -> None:
         if len(self._spans) == 1:

@@ -1,6 +1,7 @@
 """Following one hypothesis: the particle filter every few centimetres, and a scan match for every pose."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from wayfix.core.poses import composed, relative
 from wayfix.core.scans import AT_REST, Scan
 from wayfix.core.types import Array, Pose
 from wayfix.filters.continuity import disagreement
+from wayfix.filters.corridor import CorridorDrift
 from wayfix.filters.estimates import densest_pose, geometric_median
 from wayfix.filters.monte_carlo import MonteCarlo
 from wayfix.maps.grid import OccupancyGrid
@@ -33,10 +35,11 @@ class PoseTracker:
     def __init__(self, grid: OccupancyGrid, settings: Settings, threads: int | None) -> None:
         self.cloud = MonteCarlo(grid, settings, threads)
         self.matcher = ScanMatcher(self.cloud.walls, settings.laser)
+        self._drift = CorridorDrift(self.matcher, settings.motion.along_std)
         self._settings, self._motion = settings.filter, motion_parameters(settings.motion)
         # No pose is surer than the map that it is measured against: half a cell, and that much at 3 m.
         self._floor = np.diag([1, 1, 1 / 9]) * (grid.resolution / 2) ** 2
-        self.placed = False
+        self.placed = self._misreports = False
         self.pose: Pose = (grid.size[0] / 2, grid.size[1] / 2, 0.0)
         self.reported: Pose = AT_REST
         """The last scan's change of pose, by odometry."""
@@ -45,12 +48,16 @@ class PoseTracker:
         self.overruled = False
         self.updated = False
         """Whether the last scan brought a full update."""
+        self.blind_scans = 0
+        """Scans in a row with too few returns to judge."""
         self.fit: Fit | None = None
-        """None if the last scan had too few returns to judge."""
+        """None if the last scan was blind."""
         self._misfits: dict[str, float] = {}
         self._beams: dict[str, Array] = {}  # each laser's last
         self._odometry: Pose | None = None
-        self._t = self._stride = self._blind_travel = self._depth_samples = self._updated_yaw = 0.0
+        self._t = self._stride = self._blind_travel = self._depth_samples = self._updated_yaw = (
+            self._update_distance
+        ) = 0.0
         self._unsent: Pose = AT_REST
         self._owed: set[str] = set()  # the lasers whose next scan brings an update
         self._outlines: dict[str, Array] = {}  # each laser's beams at its last update
@@ -70,10 +77,13 @@ class PoseTracker:
         """Take in one scan, of which `beams` are the ones to match."""
         before, last_step, laser = self.pose, self.step, scan.laser.name
         self.reported = self._take_odometry(scan)
-        moved, seeing = self.step != AT_REST, enough_beams(scan, beams)
-        self.updated, self.fit = False, None
+        moved, seeing = self.step != AT_REST, beams.shape[1] >= _least_returns(len(scan.ranges))
+        self.updated, self.fit, self.blind_scans = False, None, 0 if seeing else self.blind_scans + 1
         if not self.placed:
             return
+        if not seeing and self.blind_scans < len(self._misfits) + (laser not in self._misfits):
+            self._misfits.setdefault(laser, 1.0)
+            return  # another laser may still see
         self._blind_travel = 0.0 if seeing else self._blind_travel + self._stride
 
         x, y, turn = self._unsent
@@ -89,11 +99,15 @@ class PoseTracker:
 
         capture = CAPTURE if moved or self.updated else 0.0
         self.pose, self.fit = self.matcher.match_one(self.pose, beams, self._prior, self.cloud.wall_depth, capture)
+        if not capture:
+            self._follow_a_push(laser, beams, self.fit)
         if self.fit.misfit > expected + WORSE and laser in self._beams and self.mode_weight > 0.9:
             self._second_guess(before, [self.reported, last_step], beams, laser, self.fit)
         self._misfits[laser], self._beams[laser] = self.fit.misfit, beams
-        if self.updated and self.fit.hits > 0.7:
-            self._learn_depth(self.fit.depth_error)
+        if self.updated:
+            self.covariance = self._drift.widened(self.covariance, self.pose, beams, self._update_distance)
+            if self.fit.hits > 0.7:
+                self._learn_depth(self.fit.depth_error)
 
     def jump_to(self, pose: Pose, beams: Array, position_std: float = 0.05) -> Fit:
         """Put the cloud where a match has found the robot."""
@@ -132,8 +146,11 @@ class PoseTracker:
         self.cloud.predict(self._unsent, travel, checked=checked)
         self.cloud.update(scan, 1.0 if self.mode_weight > 0.9 else GENTLE)
         self.pose = self._read_cloud()
+        if self._misreports and self._blind_travel:  # this odometry has lied before, and now nothing would show it
+            self.covariance[[0, 1], [0, 1]] += (0.6 * self._blind_travel) ** 2
         self.cloud.resample()
-        self._unsent, self.updated, self._updated_yaw = AT_REST, True, self.pose[2]
+        self._unsent, self.updated = AT_REST, True
+        self._updated_yaw, self._update_distance = self.pose[2], math.hypot(x, y)
 
     def _check_step(self, laser: str, beams: Array) -> bool:
         """Overrule odometry if the scans show that the robot went the other way or stood. False if they cannot show."""
@@ -143,6 +160,7 @@ class PoseTracker:
         x, y, turn = self._unsent
         factor = _direction(before, beams, (x, y, self.pose[2] - self._updated_yaw), 2 * self.matcher.noise)
         if factor != 1:
+            self._misreports = True
             self._unsent, self.overruled = (factor * x, factor * y, abs(factor) * turn), True
             self.step = composed(self.step, relative((x, y, turn), self._unsent))
         return True
@@ -158,7 +176,19 @@ class PoseTracker:
     def _restart(self) -> None:
         self.placed, self._unsent = True, AT_REST
         self._outlines.clear()
+        self._owed.update(self._misfits)
         self._read_cloud()
+
+    def _follow_a_push(self, laser: str, beams: Array, fit: Fit) -> None:
+        """Odometry says that the robot stands. Move it only if both the map and an earlier scan say otherwise."""
+        pose, better = self.matcher.match_one(self.pose, beams, self._prior, self.cloud.wall_depth, CAPTURE)
+        if better.misfit < fit.misfit - WORSE / 4 and laser in self._outlines:
+            step, outline, tolerance = relative(self.pose, pose), self._outlines[laser], 2 * self.matcher.noise
+            pushed, standing = (
+                disagreement(outline, beams, total, tolerance) for total in (composed(self._unsent, step), self._unsent)
+            )
+            if pushed < standing - 0.05:
+                self.pose, self.fit, self.step, self._unsent = pose, better, step, composed(self._unsent, step)
 
     def _second_guess(self, before: Pose, steps: list[Pose], beams: Array, laser: str, fit: Fit) -> None:
         """The fit has worsened at a stroke. If another step restores it, the wheels slipped or odometry misreported."""
@@ -184,9 +214,10 @@ class PoseTracker:
         self.cloud.wall_depth = min(max(depth, 0.0), self.matcher.resolution)
 
 
-def enough_beams(scan: Scan, beams: Array) -> bool:
-    """Whether a scan has enough returns to be judged by: eight, or half of a sensor that has few."""
-    return beams.shape[1] >= min(8, len(scan.ranges) // 2 + 1)
+@cache
+def _least_returns(beams: int) -> int:
+    """The returns to judge a scan by: more than a blind lidar's strays, or half of a sensor that has few beams."""
+    return min(max(8, beams // 16), OUTLINE_BEAMS, beams // 2 + 1)
 
 
 @kernel

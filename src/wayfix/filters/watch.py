@@ -16,14 +16,14 @@ from wayfix.core.scans import AT_REST, Scan
 from wayfix.core.status import Cause, Status
 from wayfix.core.types import Array, Pose
 from wayfix.filters.continuity import walls_seen_again
-from wayfix.filters.pose_tracker import PoseTracker, enough_beams
+from wayfix.filters.pose_tracker import PoseTracker
 from wayfix.filters.rivals import Rivals, advantage
 from wayfix.filters.search import Places, coarse_map, search
 from wayfix.models.scan_fit import Fit
 
 MOST_TRUST, GIVEN_TRUST = 15.0, 12.0
 # Misfits. The true pose stays under 0.15 on a fair map; the best wrong pose in a building is typically 0.25.
-GOOD, DOUBTFUL, BAD, HOPELESS = 0.2, 0.26, 0.36, 0.47
+GOOD, DOUBTFUL, BAD, HOPELESS = 0.2, 0.26, 0.36, 0.53
 SUDDEN = 0.12  # a rise between two scans that only a jump explains
 HEARINGS = 3  # scans that a rival must be seen in before it can win
 FIRST_WAIT, LONGEST_WAIT = 4, 128  # scans between searches, growing while they do not help
@@ -45,8 +45,9 @@ class Watch:
         self._all_known = given_start or not recovery  # whether no unseen place can be a rival
         self._last: dict[str, tuple[float, Pose, Array]] = {}  # each laser's misfit, pose and beams
         self._recent, self._usual, self._agreement = -1.0, 0.04, 0.0
-        self._blind = self._hearings = self._wait = self._calm = self._pieces = self._grace = 0
+        self._hearings = self._wait = self._calm = self._pieces = self._grace = 0
         self._withheld = 0.0
+        self._proven = False  # a given start excuses a poor fit only once it has fitted well
         self._backoff, self._margin, self._rivalry = FIRST_WAIT, 2.0, 0.0
         self._search: Generator[None, None, Places] | None = None
         self._since_search = self._since_rivals = self._driven = AT_REST
@@ -66,14 +67,13 @@ class Watch:
                 composed(self._since_search, step),
                 composed(self._since_rivals, step),
             )
-        self._blind = 0 if enough_beams(scan, beams) else self._blind + 1
         if fit is not None:
             self._weigh(fit, scan.laser.name, beams, novelty, elapsed > max(10 * self._period, 1.0))
-        else:
+        elif tracker.blind_scans >= BLIND_SCANS:
             self.trust = max(self.trust - 2 * novelty, 0.0)
         if elapsed > 0:
             self._period = elapsed if self._period == math.inf else self._period + 0.05 * (elapsed - self._period)
-        if not self._blind:
+        if not tracker.blind_scans:
             if self.rivals.count and fit is not None and (tracker.updated or self._hearings < HEARINGS):
                 self._hear_rivals(beams, fit)
             if self._recovery or not tracker.placed:
@@ -101,8 +101,8 @@ class Watch:
         chance = 0.4 / math.sqrt(beams.shape[1])  # how far the fit of so many beams moves by luck
         if self._recent < 0:
             self._recent = fit.misfit
-            self.trust *= min(max((HOPELESS + chance - fit.misfit) / 0.1, 0.0), 1.0)
-        elif last and (rise := fit.misfit - last[0]) > chance and (self.trust > 0 or self.status == "tracking"):
+            self.trust *= min(max((HOPELESS - fit.misfit) / 0.1, 0.0), 1.0)
+        elif last and (rise := fit.misfit - last[0]) > SUDDEN and (self.trust > 0 or self.status == "tracking"):
             seen = walls_seen_again(tracker.matcher, last[1:], (tracker.pose, beams))
             if rise > SUDDEN + chance if seen is None or after_gap else seen < 2 * (rise - chance):
                 jump = Cause.ODOMETRY_JUMP if tracker.overruled else Cause.KIDNAPPED
@@ -112,10 +112,10 @@ class Watch:
         self._grace -= 1
         self._recent += min(beams.shape[1] / 150, 0.4) * (fit.misfit - self._recent)
 
-        earned = min(5 * (BAD - self._recent), 1.5) if self._spread() < WIDE / 2 else -1.0
+        earned = min(max(5 * (BAD - self._recent), 0.0), 1.5) if self._spread() < WIDE / 2 else -1.0
         if earned > 0 and self._threatened():
             earned = min(earned, self._lead)
-        self.trust = min(max(self.trust + novelty * earned, 0.0), MOST_TRUST)
+        self.trust = min(max(self.trust + novelty * earned - (self._recent > HOPELESS + chance), 0.0), MOST_TRUST)
         if self._recent > DOUBTFUL and self.trust < self._margin and self._recovery:
             self._all_known = False
         self._usual += 0.05 * novelty * (min(fit.misfit, BAD) - self._usual)
@@ -132,14 +132,14 @@ class Watch:
         return math.sqrt(self._tracker.covariance.item(0) + self._tracker.covariance.item(4))
 
     def _compare_with_odometry(self) -> None:
-        """Keep a balance of the metres driven the way that odometry said. A laser mounted backwards runs it down."""
+        """Keep a balance of the metres driven the way that odometry said. A wrongly turned laser runs it down."""
         tracker = self._tracker
         self._driven = (self._driven[0] + tracker.reported[0], self._driven[1] + tracker.reported[1], 0.0)
         x, y, _ = self._driven
         if x * x + y * y > 0.25:
             dx, dy, _ = relative(self._anchor, tracker.pose)
             if dx * dx + dy * dy < 1 and x * x + y * y < 1:  # else it jumped, or odometry did
-                self._agreement = min(max(self._agreement + (dx * x + dy * y) / math.hypot(x, y), -3.0), 8.0)
+                self._agreement = min(max(self._agreement + (dx * x + dy * y) / math.hypot(x, y) - 0.25, -3.0), 8.0)
             self._anchor, self._driven = tracker.pose, AT_REST
 
     def _hear_rivals(self, beams: Array, fit: Fit) -> None:
@@ -152,7 +152,9 @@ class Watch:
         if not rivals.count:
             return
         handicap = 1.5 if self._grace > 0 and self._withheld else 0.3
-        wins = rivals.evidence[0] > self.trust + handicap and rivals.misfits[0] < min(BAD, fit.misfit)
+        wins = rivals.evidence[0] > self.trust + handicap and rivals.misfits[0] < min(
+            BAD - 0.01 * self.trust, fit.misfit
+        )
         if wins and self._hearings >= HEARINGS:
             self._relocate(rivals.promote(tracker.pose, fit.misfit), beams)
         elif self._rivalry > MOST_TRUST and not self._threatened():
@@ -210,21 +212,22 @@ class Watch:
         return bool(self.rivals.count and self.rivals.evidence[0] > self.trust - self._margin)
 
     def _verdict(self) -> tuple[Status, Cause]:
+        self._proven |= 0 <= self._recent < GOOD
         tracker, recent, trust = self._tracker, self._recent, self.trust
         event = None if self._event is Cause.NONE else self._event
         if not tracker.placed:
-            return "lost", Cause.BLIND if self._blind else Cause.SEARCHING
+            return "lost", Cause.BLIND if tracker.blind_scans else Cause.SEARCHING
         if recent > BAD + 0.015 * trust or (self.status == "lost" and recent > GOOD and trust < 1):
             return "lost", event or Cause.POOR_FIT
-        if self._blind >= BLIND_SCANS:
+        if tracker.blind_scans >= BLIND_SCANS:
             self._event = event or Cause.BLIND
             return "uncertain", Cause.BLIND
-        if recent > DOUBTFUL + 0.015 * trust:
+        if recent > DOUBTFUL + 0.015 * trust * self._proven:
             return "uncertain", event or Cause.POOR_FIT
         if self._threatened() or tracker.mode_weight < 0.9:
             return "uncertain", Cause.AMBIGUOUS if event in (None, Cause.SEARCHING) else self._event
         if self._agreement < -0.8:
             return "uncertain", Cause.AGAINST_ODOMETRY
         if self._spread() > WIDE:
-            return "uncertain", Cause.BLIND if self._blind else Cause.FEATURELESS
+            return "uncertain", Cause.BLIND if tracker.blind_scans else Cause.FEATURELESS
         return "tracking", Cause.NONE

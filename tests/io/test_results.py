@@ -1,0 +1,50 @@
+import errno
+
+import pytest
+
+from wayfix import InputError
+from wayfix.io.results import publish
+
+
+def writing(**files):
+    return lambda stage: [(stage / name).write_text(text) for name, text in files.items()]
+
+
+def contents(folder):
+    return {path.name: path.read_text() for path in folder.iterdir() if path.name != ".wayfix.json"}
+
+
+def test_a_later_result_replaces_an_earlier_and_drops_its_report(tmp_path):
+    publish(tmp_path, writing(a="1", report="1"))
+    publish(tmp_path, writing(a="2"), drop=["report"])
+    assert contents(tmp_path) == {"a": "2"}
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
+def test_an_interrupted_write_leaves_the_earlier_result(tmp_path, fault):
+    def half(stage):
+        (stage / "a").write_text("2")
+        raise fault
+
+    publish(tmp_path, writing(a="1", b="1"))
+    with pytest.raises(type(fault)):
+        publish(tmp_path, half)
+    assert contents(tmp_path) == {"a": "1", "b": "1"}
+
+
+def test_a_users_file_is_never_overwritten_or_dropped(tmp_path):
+    (tmp_path / "b").write_text("mine")
+    with pytest.raises(InputError, match="did not write it"):
+        publish(tmp_path, writing(a="1", b="1"))
+    publish(tmp_path, writing(a="1"), drop=["b"])
+    (tmp_path / "a").write_text("edited")
+    with pytest.raises(InputError, match="has changed"):
+        publish(tmp_path, writing(a="2"))
+    assert contents(tmp_path) == {"a": "edited", "b": "mine"}
+
+
+def test_an_input_is_never_overwritten(tmp_path):
+    publish(tmp_path, writing(a="1"))
+    with pytest.raises(InputError, match="an input of this run"):
+        publish(tmp_path, writing(a="2"), inputs=[tmp_path / "a"])
+    assert contents(tmp_path) == {"a": "1"}
