@@ -10,8 +10,9 @@ def simulate(scenario: Path, /, *, map: Path | None = None, common: Common = DEF
     Parameters
     ----------
     scenario
-        A TOML file with a [world], a [robot] and its [[rangefinders]]; it may add [[kidnappings]], [[people]], and
-        the noise of [motion] and [laser]. --settings and --set override that noise.
+        A TOML file with a [world], a [robot], its [[rangefinders]], and any [[kidnappings]] and [[people]].
+
+        --settings and --set override the noise of its [motion] and [laser].
     map
         A ROS map's YAML file, in place of the scenario's world.
     """

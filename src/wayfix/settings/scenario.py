@@ -1,9 +1,9 @@
 """A scenario file: what `wayfix simulate` plays out."""
 
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from wayfix.core.scans import MAX_BEAMS
 from wayfix.settings.localize import LaserSettings, MotionSettings
@@ -165,3 +165,9 @@ class Scenario(Section):
     people: tuple[Person, ...] = Field((), max_length=1000)
     motion: MotionSettings = Field(default_factory=MotionSettings)
     laser: LaserSettings = Field(default_factory=LaserSettings)
+
+    @field_validator("rangefinders", "kidnappings", "people", mode="before")
+    @classmethod
+    def _one_or_many(cls, tables: Any) -> Any:
+        """[people] is as good as one [[people]]."""
+        return [tables] if isinstance(tables, dict) else tables

@@ -1,7 +1,9 @@
 """The beam model's density and its four parts, over a histogram of samples."""
 
+from typing import Self
+
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from wayfix.core.types import Array
 from wayfix.jobs.study import Study
@@ -42,6 +44,12 @@ class Options(LaserSettings):
     samples: int = Field(100_000, ge=100, le=10_000_000)
     """For each distance to the wall."""
 
+    @model_validator(mode="after")
+    def _wide_enough(self) -> Self:
+        if self.range_std < (least := self.range_max / (BINS * POINTS_A_BIN)):
+            raise ValueError(f"range_std under {least:g} is too narrow to draw; raise it, or lower range_max")
+        return self
+
 
 def run(options: Options, settings: Settings, threads: int | None) -> Study:
     parameters, rng = beam_parameters(options, options.range_max), np.random.default_rng(settings.seed)
@@ -51,7 +59,8 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     x = (np.arange((BINS + 1) * POINTS_A_BIN) + 0.5) * width / POINTS_A_BIN
     curves, histograms, masses, distances = [], [], [], []
     for wall in walls:
-        parts = np.array([beam_parts(reading, wall, tuple(map(float, parameters))) for reading in x.tolist()]).T
+        with np.errstate(over="ignore"):  # a hit's chance of falling past range_max is then rightly 0
+            parts = np.array([beam_parts(reading, wall, tuple(map(float, parameters))) for reading in x.tolist()]).T
         parts[:, x > options.range_max] /= width
         readings = draw_readings(np.full(options.samples, wall), parameters, rng)
         shares, expected = (

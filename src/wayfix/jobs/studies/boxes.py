@@ -30,7 +30,7 @@ SCENES: dict[str, Any] = {
         (16, 12),
         [(3, 3.5, 5.5, 5.5), (9.7, 6, 12, 8), (1.5, 8.5, 4, 10.5), (9.5, 1, 11, 3), (13.5, 0.1, 15.9, 1.8)],
         (1.5, 2.0, 0.0),
-        [(1.2, 0.0, 3), (1.2, np.pi / 6, 3), (1.2, 0.0, 2), (1.2, -np.pi / 8, 4), (1.2, 0.0, 1), (1.2, -np.pi / 6, 3)],
+        [(1.2, 0.0, 3), (1.2, np.pi / 6, 3), (1.2, 0.0, 2), (1.2, -np.pi / 8, 4), (1.2, 0.0, 3)],
     ),
 }
 EXAMPLE = """\
@@ -151,7 +151,7 @@ def _draw(page: Page, robot: SimulatedRobot, course: Course, runs: dict[str, Clo
         figure = legend_below(map_figure(RUNS[kind], robot.grid, height=520))
         if kind != "uniform":
             figure.points(
-                *xy(np.hstack([one[:, :250] for one in clouds.shown]).T), colour=faded(style.SKY, 0.35), size=2
+                *xy(np.hstack([one[:, : SHOWN // 8] for one in clouds.shown]).T), colour=faded(style.SKY, 0.35), size=2
             )
         if kind != "off":
             moving(figure.line([], [], "ranges", faded(style.READINGS, 0.45), width=1), beams, -1)

@@ -122,7 +122,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     page.heading("Errors").figures(chart, slider=labels).heading("In Python").code(EXAMPLE)
     lines = [f"RMSE in metres, from truth rows {', '.join(map(str, rows))}:"]
     return Study(
-        page, {"rmse": rmse}, lines + [f"  {title:26}{'  '.join(cells)}" for title, *cells in table], ("landmarks",)
+        page, {"rmse": rmse}, lines + [f"  {title:28} {'  '.join(cells)}" for title, *cells in table], ("landmarks",)
     )
 
 
