@@ -1,0 +1,67 @@
+"""What `plan` and `survey` both take: a robot's description, and the files beside the map."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wayfix.core.errors import InputError
+from wayfix.core.types import FilePath
+from wayfix.io.rosmap import map_files
+from wayfix.jobs.result import paths_among
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.planning.route import Route
+from wayfix.settings.file import Settings, SettingsSource, resolve
+
+SECTIONS = ("start", "motion", "laser", "filter", "planner")
+
+
+def robot_settings(
+    settings: SettingsSource,
+    seed: int | None,
+    drift: Sequence[float] | None,
+    range_std: float | None,
+    planner: Mapping[str, Any],
+) -> Settings:
+    """`settings`, changed by a job's arguments."""
+    if drift is not None and np.shape(drift) != (3,):
+        raise InputError(f"drift takes three numbers: along, across and yaw, not {drift!r}")
+    keys = "motion.along_std", "motion.across_std", "motion.yaw_std"
+    changes: dict[str, Any] = {"seed": seed, "laser.range_std": range_std}
+    changes |= {} if drift is None else dict(zip(keys, drift, strict=True))
+    return resolve(settings, changes | {f"planner.{key}": value for key, value in planner.items()})
+
+
+def landmark_places(source: FilePath | ArrayLike | None) -> ArrayLike | None:
+    """x and y from a table of landmarks. Anything else passes through."""
+    if not isinstance(source, str | PathLike):
+        return source
+    from wayfix.io.landmark_logs import read_landmarks
+
+    return list(read_landmarks(source).values())
+
+
+def files_read(
+    grid: FilePath | OccupancyGrid, keepout: FilePath | OccupancyGrid | None, *others: object
+) -> tuple[Path, ...]:
+    return (*map_files(grid), *(() if keepout is None else map_files(keepout)), *paths_among(*others))
+
+
+def sensor_words(settings: Settings, landmarks: bool) -> str:
+    """The robot and its sensor, for the head of a report."""
+    planner, motion = settings.planner, settings.motion
+    vehicle = "wheeled robot" if planner.vehicle == "wheeled" else "quadrotor"
+    return (
+        f"A {vehicle} of radius {planner.radius:g} m sees {'landmarks' if landmarks else 'walls'} within "
+        f"{planner.optics.range:g} m and {planner.optics.fov_deg:g}°. In a metre it drifts by {motion.along_std:g} m "
+        f"along its way, {motion.across_std:g} m across it and {motion.yaw_std:g} rad in heading."
+    )
+
+
+def write_route(path: Path, route: Route) -> None:
+    from wayfix.io.tables import write_table
+
+    write_table(path, dict(zip(("x", "y", "yaw", "std"), (*route.poses.T, route.std), strict=True)), 6)

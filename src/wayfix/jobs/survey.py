@@ -1,0 +1,155 @@
+"""`wayfix survey`: where a sensor can and cannot localize on a map."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wayfix.core.beliefs import as_numbers
+from wayfix.core.errors import InputError
+from wayfix.core.types import Array, FilePath
+from wayfix.io.results import FORMAT_VERSION
+from wayfix.io.rosmap import load_map
+from wayfix.jobs.planning_inputs import SECTIONS, files_read, landmark_places, robot_settings, sensor_words, write_route
+from wayfix.jobs.result import Result
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.planning.field import BLIND, LOCALIZES, NO_ROOM, ONE_WAY, Field, survey_field
+from wayfix.planning.robot import Robot
+from wayfix.planning.route import Route, route_through
+from wayfix.planning.sampling import nodes_at
+from wayfix.report import planning as draw
+from wayfix.report.field_picture import save_picture
+from wayfix.report.page import Page
+from wayfix.settings.file import SettingsSource
+
+SHARES = {"localizes": LOCALIZES, "one_direction": ONE_WAY, "blind": BLIND}
+ENOUGH = 0.9  # the share of the floor on which a sensor must localize
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SurveyResult(Result):
+    field: Field
+    route: Route | None
+    """The lane that was scored, if any."""
+    robot: Robot
+
+    @property
+    def sections(self) -> tuple[str, ...]:
+        return SECTIONS
+
+    def lines(self) -> list[str]:
+        figures = self.summary
+        lines = [
+            f"Of {figures['area']:,.0f} m² of floor, the sensor localizes on {figures['localizes']:.0%}, "
+            f"fixes one direction only on {figures['one_direction']:.0%}, and is blind on {figures['blind']:.0%}.",
+            "It is enough for nearly all of this map."
+            if figures["localizes"] >= ENOUGH
+            else "It is not enough everywhere on this map; `wayfix plan` finds routes that keep it localized.",
+        ]
+        if self.route is None:
+            return lines
+        lane = f"The lane of {self.route.length:.1f} m"
+        if self.route.safe:
+            return [*lines, f"{lane} is safe: its uncertainty is {figures['route']['worst_std']:.2f} m at worst."]
+        return [*lines, f"{lane} is not safe {draw.failure_words(self.route, self.robot.planner.max_std)}."]
+
+    def page(self) -> Page:
+        robot, lanes = self.robot, {} if self.route is None else {"lane": self.route}
+        page = Page("Survey of a map", sensor_words(self.settings, robot.landmarks is not None))
+        page.facts({name.replace("_", " ").capitalize(): f"{self.summary[name]:.0%}" for name in SHARES})
+        page.paragraph(" ".join(self.lines()).replace("`", ""))
+        facing = "the median of its headings" if robot.wheeled else "its best heading"
+        caption = f"A direction is fixed if one scan, at {facing}, at least halves an uncertainty of 1 m along it."
+        page.figures(draw.add_routes(draw.kind_figure(robot.grid, self.field), lanes, robot.landmarks), caption=caption)
+        if self.route is not None:
+            page.figures(draw.profile_figure(lanes, {}, robot.planner.max_std))
+            if not self.route.safe:
+                draw.add_failures(page, self.route)
+        figure = draw.gain_figure("Information gain", robot.grid, self.field)
+        return page.figures(figure, caption="The entropy of the pose before one scan, less that after it.")
+
+    def write(self, folder: Path) -> None:
+        np.savez_compressed(folder / "field.npz", format_version=FORMAT_VERSION, **vars(self.field))
+        save_picture(folder / "field.png", self.robot.grid, self.field)
+        if self.route is not None:
+            write_route(folder / "lane.csv", self.route)
+
+
+def survey(
+    map: FilePath | OccupancyGrid,
+    *,
+    route: FilePath | ArrayLike | None = None,
+    spacing: float | None = None,
+    sensor: str | None = None,
+    range: float | None = None,
+    fov_deg: float | None = None,
+    range_std: float | None = None,
+    drift: Sequence[float] | None = None,
+    radius: float | None = None,
+    vehicle: str | None = None,
+    max_std: float | None = None,
+    landmarks: FilePath | ArrayLike | None = None,
+    keepout: FilePath | OccupancyGrid | None = None,
+    settings: SettingsSource = None,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> SurveyResult:
+    """Find what one scan tells at each point of a map, and score a `route`: a file, or rows of x, y and maybe yaw.
+
+    The options are those of `wayfix survey`.
+    """
+    inputs = files_read(map, keepout, landmarks, route, settings)
+    changes: dict[str, Any] = {"spacing": spacing, "sensor": sensor, "range": range, "fov_deg": fov_deg}
+    changes |= {"radius": radius, "vehicle": vehicle, "max_std": max_std}
+    settings = robot_settings(settings, seed, drift, range_std, changes)
+    mask = None if keepout is None else load_map(keepout)
+    robot = Robot(load_map(map), settings, landmark_places(landmarks), mask, threads)
+    lane = None if route is None else route_through(robot, _lane_nodes(robot, route))
+    field = survey_field(robot, settings.planner.spacing)
+    kinds = field.kind[field.kind != NO_ROOM]
+    if not len(kinds):
+        raise InputError(
+            f"a robot of radius {robot.planner.radius:g} m fits at no point of the survey; lower --radius or --spacing"
+        )
+    summary: dict[str, Any] = {name: float(np.mean(kinds == kind)) for name, kind in SHARES.items()}
+    summary |= {"area": robot.space.area, "points": len(kinds), "median_gain": float(np.nanmedian(field.gain))}
+    summary |= {} if lane is None else {"route": lane.summary()}
+    return SurveyResult(summary=summary, settings=robot.settings, inputs=inputs, field=field, route=lane, robot=robot)
+
+
+def _lane_nodes(robot: Robot, source: FilePath | ArrayLike) -> Array:
+    name = str(source) if isinstance(source, str | PathLike) else "the route"
+    rows = _read_lane(source) if isinstance(source, str | PathLike) else as_numbers(source, name)
+    if rows.ndim != 2 or rows.shape[1] not in (2, 3):
+        raise InputError(f"{name} must be rows of x and y, or of x, y and yaw, not of shape {rows.shape}")
+    if (outside := np.flatnonzero(~robot.grid.contains(*rows[:, :2].T))).size:
+        raise InputError(
+            f"{name}: point {outside[0] + 1}, {rows[outside[0], 0]:g},{rows[outside[0], 1]:g}, is off the map"
+        )
+    # A recorded track jitters, most of all at rest, and the way between near points is no heading.
+    kept, points = [0], rows[:, :2].tolist()
+    for i, (x, y) in enumerate(points):
+        apart = np.hypot(x - points[kept[-1]][0], y - points[kept[-1]][1])
+        if apart >= min(robot.spacing / 2, 0.1) or (apart > 0.02 and i == len(points) - 1):
+            kept.append(i)
+    if len(kept) < 2:
+        raise InputError(f"{name}: a lane needs at least two different points")
+    return rows[kept] if rows.shape[1] == 3 else nodes_at(robot, rows[kept])
+
+
+def _read_lane(path: FilePath) -> Array:
+    from wayfix.io.tables import read_table
+    from wayfix.io.tum import read_tum
+
+    table = read_table(path, header=None)
+    if table.names:
+        names = [table.require("x", "tx"), table.require("y", "ty"), table.find("yaw", "theta", "heading")]
+        return np.column_stack([table.numbers(n, unit=u) for n, u in zip(names, ("m", "m", "rad"), strict=True) if n])
+    if table.widths[0] == 8:
+        return read_tum(path).poses
+    table.require_width(2, 2, "x and y, the 8 of a TUM trajectory, or a header that names the columns")
+    return np.column_stack([table.numbers(0), table.numbers(1)])

@@ -1,0 +1,59 @@
+"""What sightings of landmarks tell of the pose: the EKF's Hᵀ R⁻¹ H."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wayfix.core.beliefs import as_numbers
+from wayfix.core.errors import InputError, within_limit
+from wayfix.core.geometry import wrap
+from wayfix.core.types import Array
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.maps.raycast import RayCaster
+from wayfix.models.landmark import range_bearing
+from wayfix.planning.laser_information import TRUSTED_RANGE
+from wayfix.planning.steps import Steps
+from wayfix.settings.file import Settings
+
+MAX_LANDMARKS = 100_000
+SET_BACK = 0.15  # metres by which a landmark may lie inside the wall that carries it
+NEAREST = 0.3  # metres within which a landmark is too near to be made out
+MOST_SEEN = 32  # the nearest landmarks that are tried from one pose
+
+
+class LandmarkInformation:
+    """Called with steps, gives the information matrix of each one's sightings, (s, 9). Walls hide landmarks."""
+
+    def __init__(self, grid: OccupancyGrid, settings: Settings, landmarks: ArrayLike) -> None:
+        from scipy.spatial import KDTree
+
+        self.landmarks = as_numbers(landmarks, "the landmarks")
+        if self.landmarks.ndim != 2 or self.landmarks.shape[1] != 2 or not len(self.landmarks):
+            raise InputError(f"landmarks must be rows of x and y, not of shape {self.landmarks.shape}")
+        within_limit("landmarks", len(self.landmarks), MAX_LANDMARKS)
+        self._tree, self.caster, self._optics = KDTree(self.landmarks), RayCaster(grid), settings.planner.optics
+        self.stds = np.array([settings.laser.range_std, settings.planner.bearing_std])
+        self.measures = np.array([settings.planner.sensor != "camera", True])
+        """Whether the sensor gives range, and bearing."""
+
+    def visible(self, poses: Array, share: float = 1.0) -> tuple[Array, Array]:
+        """Pairs of a pose's row and a landmark's place, within `share` of the sensor's range."""
+        count = min(MOST_SEEN, len(self.landmarks))
+        apart, which = self._tree.query(
+            poses[:, :2], range(1, count + 1), distance_upper_bound=share * self._optics.range
+        )
+        rows, columns = np.nonzero(np.isfinite(apart) & (apart > NEAREST))
+        places, (x, y, yaw) = self.landmarks[which[rows, columns]], poses[rows].T
+        distance, bearing = range_bearing((x, y, yaw), *places.T)
+        seen = np.abs(wrap(bearing)) <= np.radians(self._optics.fov_deg) / 2
+        seen &= self.caster.ranges(x, y, yaw + bearing, self._optics.range) > distance - SET_BACK
+        return rows[seen], places[seen]
+
+    def __call__(self, steps: Steps) -> Array:
+        rows, places = self.visible(steps.poses, TRUSTED_RANGE)
+        offsets, nudges = (places - steps.poses[rows, :2]).T, 1e-6 * np.eye(3)[:, :, None]
+        origin = np.zeros((3, 1))
+        ahead, behind = (np.array([range_bearing(origin + n, *offsets) for n in side]) for side in (nudges, -nudges))
+        slopes = wrap(ahead - behind) / 2e-6 * (self.measures / self.stds)[:, None]  # pose, reading, sighting
+        terms = np.einsum("irs,jrs->ijs", slopes, slopes).reshape(9, -1)
+        information = np.column_stack([np.bincount(rows, term, len(steps.poses)) for term in terms])
+        return information * np.repeat(steps.shares, np.diff(steps.first))[:, None]

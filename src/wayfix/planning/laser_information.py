@@ -1,0 +1,184 @@
+"""What a laser on a grid tells of the pose: the UKF's inverse posterior less its inverse prior.
+
+This is the method of He, Prentice and Roy (Planning in Information Space for a Quadrotor Helicopter, 2008), with two
+guards against information that only the grid holds: see `_stay_on_surface` and `_without_slide`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from wayfix.core.compiled import helper, kernel
+from wayfix.core.elementary import f32, sincos
+from wayfix.core.geometry import between
+from wayfix.core.lanes import matrix_at, padded, routine
+from wayfix.core.scans import Laser
+from wayfix.core.types import Array
+from wayfix.filters.kalman_steps import correct, weigh
+from wayfix.filters.linearize import moments, sigma_points
+from wayfix.filters.workspace import Workspace, slots, workspace_at
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.maps.raycast import cast
+from wayfix.maps.walls import BORDER, walls_of
+from wayfix.models.landmark import POSE
+from wayfix.planning.matrices import ZERO, Nine, add, inverse, read, sandwich, scaled, symmetric, write
+from wayfix.planning.steps import Steps
+from wayfix.planning.transfer import NOMINAL, informed, predicted
+from wayfix.settings.file import Settings
+from wayfix.settings.planner import Optics
+
+BEAMS = 32  # the most that are cast; a filter counts no more as independent
+TRUSTED_RANGE = 0.9
+"""The share of the sensor's range that a plan counts on: a robot a little off its route must still see the wall."""
+WIDEST = (0.3, 0.09)  # metres and radians: sigma points of a wider prior would tell of other places
+LEAK = 0.05  # the information [1/m²] that a scan may seem to hold along a bare wall
+
+
+def laser_of(optics: Optics, most: int) -> Laser:
+    """A laser with at most `most` beams, each in the middle of its share of the field of view."""
+    count = min(optics.beams, most)
+    return Laser(np.radians(optics.fov_deg) * ((np.arange(count) + 0.5) / count - 0.5), optics.range)
+
+
+class LaserInformation:
+    """Called with steps, gives the information matrix of each one's scan, (s, 9)."""
+
+    def __init__(self, grid: OccupancyGrid, settings: Settings) -> None:
+        self._walls, laser = walls_of(grid), settings.laser
+        self.laser, self.caster = laser_of(settings.planner.optics, BEAMS), self._walls.caster
+        hits = laser.hit_weight / (laser.hit_weight + laser.short_weight + laser.max_weight + laser.random_weight)
+        reach = TRUSTED_RANGE * self.laser.range_max
+        self._model = grid.resolution, reach, laser.range_std, hits, settings.filter.independent_beams
+        self._unit = padded(BEAMS, BEAMS)
+        np.fill_diagonal(self._unit, 1.0)
+
+    def __call__(self, steps: Steps, prior: Nine = NOMINAL) -> Array:
+        """A UKF runs along each leg from `prior`. It soon forgets it, so the result serves any other prior too."""
+        work, walls = Workspace(POSE, BEAMS), self._walls
+        scene = walls.caster.squares, walls.squared, walls.grid.origin, self.laser.angles, self._unit
+        information = np.empty((len(steps.poses), 9))
+        _along_legs(work.address, scene, self._model, steps, tuple(map(float, prior)), information)
+        return information
+
+
+@kernel
+def _along_legs(address: int, scene: Any, model: Any, steps: Any, start: Nine, information: Array) -> None:
+    work, origin = workspace_at(address), scene[2]
+    scratch = np.empty((3, 6 * BEAMS), f32), np.empty(6 * BEAMS, f32), np.empty((4, BEAMS), f32)
+    sin, cos = sincos(origin[2])
+    to_world = (cos, -sin, 0.0, sin, cos, 0.0, 0.0, 0.0, 1.0)
+    to_local = (cos, sin, 0.0, -sin, cos, 0.0, 0.0, 0.0, 1.0)
+    for leg in range(len(steps.moves)):
+        covariance = start
+        for step in range(steps.first[leg], steps.first[leg + 1]):
+            covariance = predicted(covariance, steps, leg)
+            pose = between(origin, (steps.poses[step, 0], steps.poses[step, 1], steps.poses[step, 2]))
+            local = _of_scan(work, scene, model, scratch, pose, sandwich(to_local, covariance))
+            write(information, step, 0, scaled(steps.shares[leg], sandwich(to_world, local)))
+            covariance = informed(covariance, read(information, step, 0))
+
+
+@routine
+def _of_scan(work: Any, scene: Any, model: Any, scratch: Any, pose: Any, prior: Nine) -> Nine:
+    """The information of one scan, in the map's local frame."""
+    squares, squared, _, angles, unit = scene
+    resolution, reach, range_std, hits, independent = model
+    rays, found, beams = scratch
+    w, per_metre = slots(work), 1 / resolution
+
+    # The beams that return: their headings, ranges, cosines and sines.
+    for b in range(len(angles)):
+        rays[0, b], rays[1, b], rays[2, b] = pose[0] * per_metre, pose[1] * per_metre, pose[2] + angles[b]
+    cast(squares, rays, f32(reach * per_metre), found[: len(angles)])
+    m = 0
+    for b in range(len(angles)):
+        beams[0, m], beams[1, m] = rays[2, b], found[b] * resolution
+        m += 0 < found[b] < np.inf
+    if m == 0 or hits == 0:
+        return ZERO
+    for b in range(m):
+        beams[3, b], beams[2, b] = sincos(beams[0, b])
+
+    # The same beams from each sigma point.
+    narrowing = min(1.0, WIDEST[0] ** 2 / max(prior[0], prior[4]), WIDEST[1] ** 2 / prior[8])
+    prior = add(scaled(narrowing, prior), scaled(1e-3, NOMINAL))  # exact odometry would shrink it to nothing
+    for i in range(3):
+        w.mean[0, i] = 0.0
+        for j in range(3):
+            w.covariance[i, j] = prior[3 * i + j]
+    noise = matrix_at(unit.ctypes.data, BEAMS)
+    spread = sigma_points(work, 0, noise, 0.0)
+    for i in range(6):
+        x, y = f32((pose[0] + w.points[1 + i, 0]) * per_metre), f32((pose[1] + w.points[1 + i, 1]) * per_metre)
+        turn = f32(w.points[1 + i, 2])
+        for b in range(m):
+            rays[0, i * m + b], rays[1, i * m + b], rays[2, i * m + b] = x, y, beams[0, b] + turn
+    cast(squares, rays, f32(2 * reach * per_metre), found[: 6 * m])
+
+    weight = hits * min(1.0, independent / m)
+    for b in range(m):
+        centre = beams[1, b]
+        for i in range(3):
+            x, y, turn = w.points[1 + i, 0], w.points[1 + i, 1], w.points[1 + i, 2]
+            ahead, behind = found[i * m + b] * resolution - centre, found[(3 + i) * m + b] * resolution - centre
+            facing, sweep = -x * beams[2, b] - y * beams[3, b], abs(x) + abs(y) + centre * abs(turn)
+            w.images[1 + i, b], w.images[4 + i, b] = _stay_on_surface(ahead, behind, facing, sweep, 2 * resolution)
+        # The map errs across the wall, so a slanting beam's range is the less sure. That needs the range's gradient.
+        by_yaw = (w.images[3, b] - w.images[6, b]) * w.inverses[0, 2]
+        by_y = (w.images[2, b] - w.images[5, b] - w.root[1, 2] * by_yaw) * w.inverses[0, 1]
+        by_x = (w.images[1, b] - w.images[4, b] - w.root[0, 1] * by_y - w.root[0, 2] * by_yaw) * w.inverses[0, 0]
+        slant = max(1.0, (by_x * by_x + by_y * by_y) / (2 * spread) ** 2)
+        per_std = np.sqrt(weight / (range_std**2 + resolution**2 * slant))
+        w.images[0, b] = w.innovation[0, b] = 0.0
+        for i in range(1, 7):
+            w.images[i, b] *= per_std
+
+    moments(work, m, 0, spread, noise, 1.0)
+    weigh(work, m)
+    correct(work, m, 1.0)
+    p = w.posterior
+    posterior = (p[0, 0], p[0, 1], p[0, 2], p[1, 0], p[1, 1], p[1, 2], p[2, 0], p[2, 1], p[2, 2])
+    information = symmetric(add(inverse(posterior), scaled(-1.0, inverse(prior))))
+    return _without_slide(information, squared, resolution, pose, beams, m)
+
+
+@helper
+def _stay_on_surface(ahead: float, behind: float, facing: float, sweep: float, tolerance: float) -> tuple[float, float]:
+    """The changes of range at two opposite sigma points, as if both saw the surface that the centre sees.
+
+    A beam that slips past an edge jumps by metres, which a UKF would take for an exact fix. If both do, the surface is
+    a post, and its range changes as that of a point does: by `facing`. `sweep` is how far the beam's end moves.
+    """
+    smaller = ahead if abs(ahead) < abs(behind) else -behind
+    if abs(ahead + behind) < tolerance + 0.5 * abs(smaller) < np.inf:
+        return ahead, behind
+    if abs(smaller) > tolerance and (ahead * behind > 0 or abs(smaller) > 10 * sweep):
+        return facing, -facing
+    return smaller, -smaller
+
+
+@routine
+def _without_slide(information: Nine, squared: Array, resolution: float, pose: Any, beams: Array, m: int) -> Nine:
+    """Drop the information along the weakest direction, if the scan can slide that way and stay on the walls.
+
+    A slanting or ragged wall is a staircase of cells, whose steps would otherwise pass for features.
+    """
+    mean, half = (information[0] + information[4]) / 2, (information[0] - information[4]) / 2
+    apart = np.sqrt(half * half + information[1] ** 2)
+    weak, strong = mean - apart, mean + apart
+    if weak < LEAK or 2 * weak > strong:
+        return information
+    dx, dy = (information[1], -half - apart) if half > 0 else (half - apart, information[1])
+    dx, dy = dx / np.sqrt(dx * dx + dy * dy), dy / np.sqrt(dx * dx + dy * dy)
+    slide = max(0.3 / resolution, 5.0)
+    for b in range(m):
+        x = (pose[0] + beams[1, b] * beams[2, b]) / resolution + BORDER
+        y = (pose[1] + beams[1, b] * beams[3, b]) / resolution + BORDER
+        for shift in (slide, -slide):
+            row = min(max(int(y + shift * dy), 0), squared.shape[0] - 1)
+            column = min(max(int(x + shift * dx), 0), squared.shape[1] - 1)
+            if squared[row, column] > (0.4 * slide) ** 2:
+                return information
+    # The wall's direction wavers from scan to scan, and sharp readings across it would add up to one along it.
+    across = (dy * dy, -dx * dy, 0.0, -dx * dy, dx * dx, 0.0, 0.0, 0.0, 1.0)
+    return scaled(min(1.0, max(LEAK * m / weak, 50.0 / strong)), sandwich(across, information))

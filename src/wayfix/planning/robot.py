@@ -1,0 +1,129 @@
+"""A robot on a map, as a planner sees it: where it fits, how it drifts and what it senses."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wayfix.core.beliefs import as_covariance
+from wayfix.core.errors import InputError, within_limit
+from wayfix.core.parallel import in_threads
+from wayfix.core.types import Array
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.models.odometry import motion_parameters
+from wayfix.planning.free_space import FreeSpace
+from wayfix.planning.landmark_information import LandmarkInformation
+from wayfix.planning.laser_information import LaserInformation
+from wayfix.planning.steps import Steps, cut, standing
+from wayfix.planning.transfer import STRETCH, WIDTH, fold
+from wayfix.settings.file import Settings, resolve
+
+UNSTATED = {
+    "motion": {
+        "along_std": 0.05, "across_std": 0.02, "yaw_std": 0.04, "turn_std": 0.0, "turn_slip_std": 0.0, "slip_chance": 0,
+    },
+    "start": {"position_std": 0.05, "yaw_std": 0.02},
+}  # fmt: skip
+"""A sound robot that knows where it sets out. A filter's defaults are wider, since they must also serve a poor one."""
+CHUNK = 8192  # steps that a thread takes at a time
+MAX_STEPS = 20_000_000
+
+
+def for_planning(settings: Settings) -> Settings:
+    """`settings`, with UNSTATED for the drift and the prior that they leave out."""
+    stated = settings.model_dump(exclude_unset=True)
+    pairs = [(name, key, value) for name, table in UNSTATED.items() for key, value in table.items()]
+    return resolve(settings, {f"{name}.{key}": value for name, key, value in pairs if key not in stated.get(name, ())})
+
+
+class Edges(NamedTuple):
+    """n one-way edges with their transfer functions."""
+
+    pairs: Array
+    """The nodes that each leaves and reaches, (n, 2)."""
+    lengths: Array
+    tolls: Array
+    """Lengths, with the metres that pass near a wall counted up to twice."""
+    headings: Array
+    """Yaw on leaving and on arriving, (n, 2)."""
+    counts: Array
+    """How many rows of `table` each has."""
+    table: Array
+
+    def __add__(self, other: "Edges") -> "Edges":  # type: ignore[override]
+        return Edges(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+class Robot:
+    """Nodes are rows of x, y and the yaw at which a quadrotor looks there. A wheeled robot faces along its edge."""
+
+    def __init__(
+        self,
+        grid: OccupancyGrid,
+        settings: Settings,
+        landmarks: ArrayLike | None = None,
+        keepout: OccupancyGrid | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.settings = settings = for_planning(settings)
+        self.grid, self.planner, self.threads = grid, settings.planner, threads
+        planner = self.planner
+        if landmarks is None and planner.sensor == "camera":
+            raise InputError("a camera needs landmarks to look at; give a table of their x and y with --landmarks")
+        self.sensor = (
+            LaserInformation(grid, settings) if landmarks is None else LandmarkInformation(grid, settings, landmarks)
+        )
+        self.landmarks = self.sensor.landmarks if isinstance(self.sensor, LandmarkInformation) else None
+        horizon = max(planner.margin + planner.deviations * planner.max_std, planner.room)
+        self.space = FreeSpace(grid, planner.radius, horizon, keepout)
+        self.motion = motion_parameters(settings.motion)
+        self.spacing = max(planner.step, planner.speed / planner.optics.rate)
+        self.wheeled = planner.vehicle == "wheeled"
+
+    def prior(self, covariance: ArrayLike | None = None) -> Array:
+        """A covariance of x, y and yaw as kernels take it, (1, 9); by default that of the settings' [start]."""
+        start = self.settings.start
+        usual = np.square([start.position_std, start.position_std, start.yaw_std])
+        return as_covariance(usual if covariance is None else covariance, "the prior", 3).reshape(1, 9)
+
+    def scan_information(self, poses: Array) -> Array:
+        """The information (n, 3, 3) of one scan from each pose (n, 3)."""
+        chunks = np.array_split(poses, len(poses) // CHUNK + 1)
+        return np.vstack(in_threads(lambda part: self.sensor(standing(part)), chunks, self.threads)).reshape(-1, 3, 3)
+
+    def legs(self, starts: Array, ends: Array) -> tuple[Steps, Array]:
+        """The steps between nodes (n, 3), and each leg's first and last yaw (n, 2)."""
+        headings = np.column_stack([starts[:, 2], ends[:, 2]])
+        if self.wheeled:
+            headings[:] = np.arctan2(ends[:, 1] - starts[:, 1], ends[:, 0] - starts[:, 0])[:, None]
+        first, last = np.column_stack([starts[:, :2], headings[:, 0]]), np.column_stack([ends[:, :2], headings[:, 1]])
+        return cut(first, last, self.spacing, self.motion), headings
+
+    def edges(self, nodes: Array, pairs: Array, stretch: int = STRETCH) -> Edges:
+        """Fold the steps from the first node of each pair to the second."""
+        lengths = _lengths(nodes, pairs)
+        steps_before = np.cumsum(lengths / self.spacing + 1)
+        within_limit("filter steps on the roadmap (raise planner.step)", steps_before.max(initial=0), MAX_STEPS)
+
+        def work(part: Array) -> tuple[Array, ...]:
+            steps, headings = self.legs(nodes[part[:, 0]], nodes[part[:, 1]])
+            gaps = self.space.gaps(steps.before(), steps.poses[:, :2])
+            crowding = (1 - gaps / max(self.planner.room, 1e-9)).clip(0, 1)
+            table, counts = fold(steps, self.sensor(steps), gaps, stretch)
+            return np.add.reduceat(crowding, steps.first[:-1]) / np.diff(steps.first), headings, counts, table
+
+        if not len(pairs):
+            return bare_edges(nodes, pairs)
+        chunks = np.split(pairs, np.flatnonzero(np.diff(steps_before // CHUNK)) + 1)
+        crowding, *rest = map(np.concatenate, zip(*in_threads(work, chunks, self.threads), strict=True))
+        return Edges(pairs, lengths, lengths * (1 + crowding), *rest)
+
+
+def bare_edges(nodes: Array, pairs: Array) -> Edges:
+    """Edges that know their length alone."""
+    lengths, count = _lengths(nodes, pairs), len(pairs)
+    return Edges(pairs, lengths, lengths, np.zeros((count, 2)), np.zeros(count, np.int64), np.zeros((0, WIDTH)))
+
+
+def _lengths(nodes: Array, pairs: Array) -> Array:
+    return np.hypot(*(nodes[pairs[:, 1], :2] - nodes[pairs[:, 0], :2]).T)

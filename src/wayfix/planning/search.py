@@ -1,0 +1,159 @@
+"""Searching a roadmap in belief space. With edges that carry no transfer functions, this is plain A*.
+
+A *label* is one way to reach a node, with its covariance. A node keeps every label that no cheaper one dominates,
+meaning one that is surer in every direction; transfer functions preserve that order, so nothing is lost. Comparing
+traces would not do: a wide ellipse may be just the one that the next wall flattens. Past its share of LABELS, a node
+takes only labels that are clearly surer overall, which keeps large roadmaps quick.
+"""
+
+import heapq
+from typing import Any
+
+import numpy as np
+
+from wayfix.core.compiled import helper, kernel
+from wayfix.core.types import Array
+from wayfix.planning.matrices import IDENTITY, Nine, add, is_positive, read, scaled, write
+from wayfix.planning.robot import Edges
+from wayfix.planning.transfer import GAP, transferred, turned
+from wayfix.settings.planner import Objective, PlannerSettings
+
+LABELS = 10_000  # times edges per node: about how many edge crossings a search may spend on being exact
+SURER = 0.85  # of the surest so far, for a label past the node's share
+EXTRA = 64  # room for those at each node
+LEVER = 2.0  # metres at which an error of heading is set against one of position
+TIE = 1.01  # variances this near to the best are as good, and the safer and shorter route wins
+PENALTY = 30.0  # metres of detour that are worth one metre driven at twice the safe uncertainty
+CHEAPEST, SAFE, SUREST_GOAL, SUREST_WAY = range(4)
+HEADING, COVARIANCE = 0, 1
+"""Columns of the labels that nodes have taken."""
+
+
+@helper
+def risk(std: Any, gap: Any, limits: Any) -> Any:
+    """At most 1 where the robot is safe. `limits` holds max_std, deviations and margin."""
+    return np.maximum(std / limits[0], (limits[1] * std + limits[2]) / np.maximum(gap, 0.01))
+
+
+def best_path(
+    nodes: Array,
+    edges: Edges,
+    ends: tuple[int, int],
+    objective: Objective,
+    prior: Array,
+    planner: PlannerSettings,
+    motion: Array,
+    caution: float = 1.0,
+) -> Array:
+    """The nodes of the best route between `ends`, or none. A safe route has a risk of at most `caution`.
+
+    If no route is safe, the best is the one with the least length plus PENALTY times its excess risk.
+    """
+    order = np.argsort(edges.pairs[:, 0], kind="stable")
+    graph = (
+        order,
+        np.searchsorted(edges.pairs[order, 0], np.arange(len(nodes) + 1)),
+        np.append(0, edges.counts.cumsum()),
+    )
+    remaining = np.hypot(*(nodes[:, :2] - nodes[ends[1], :2]).T)
+    limits = planner.max_std, planner.deviations, planner.margin, caution
+    share = 1 if objective == "shortest" else int(np.clip(LABELS // max(len(order), 1), 1, 500))
+
+    def search(mode: int, ceiling: float = np.inf) -> tuple[Array, float]:
+        return _search(edges, graph, remaining, ends, prior, motion, limits, mode, ceiling, share)
+
+    if objective == "worst":
+        path, worst = search(SUREST_WAY)
+        tidier = search(CHEAPEST, worst * TIE)[0] if len(path) else path
+        return tidier if len(tidier) else path
+    path = search({"safe": SAFE, "goal": SUREST_GOAL, "shortest": CHEAPEST}[objective])[0]
+    return search(CHEAPEST)[0] if objective == "safe" and not len(path) else path
+
+
+@helper
+def cross(edges: Any, first_rows: Array, edge: int, covariance: Nine, limits: Any) -> tuple[Nine, float, float, float]:
+    """The covariance at an edge's end; and on the way, the greatest variance and risk, and the surcharge a metre.
+
+    A metre at the safe limit counts twice, so that a route does not skim that limit to save a little way.
+    """
+    after, peak, riskiest, surcharge = covariance, 0.0, 0.0, 0.0
+    for row in range(first_rows[edge], first_rows[edge + 1]):
+        after = transferred(covariance, edges.table, row)
+        here = risk(np.sqrt(after[0] + after[4]), edges.table[row, GAP], limits)
+        peak, riskiest = max(peak, after[0] + after[4]), max(riskiest, here)
+        surcharge += min((after[0] + after[4]) / limits[0] ** 2, 1.0) + PENALTY * max(here - limits[3], 0.0)
+    return after, peak, riskiest, surcharge / max(edges.counts[edge], 1)
+
+
+@kernel
+def _search(
+    edges: Any, graph: Any, remaining: Array, ends: Any, prior: Array, motion: Array, limits: Any,
+    mode: int, ceiling: float, share: int,
+) -> tuple[Array, float]:  # fmt: skip
+    """The best path's nodes, and its greatest variance. No variance on it passes `ceiling`."""
+    order, first_edges, first_rows = graph
+    count, (start, goal) = len(remaining), ends
+    # Labels that wait are kept in lists, by their number. Those that a node has taken are chained from `newest`.
+    labels, links = [(0.0, 0.0, 0.0, read(prior, 0, 0))], [(start, -1)]
+    taken, older = np.empty((count * (share + EXTRA), COVARIANCE + 9)), np.empty(count * (share + EXTRA), np.int64)
+    newest, held, filled = np.zeros(count, np.int64), np.zeros(count, np.int64), 1
+    surest, rival = np.empty(count), np.empty((count, 2))
+    for node in range(count):
+        surest[node] = rival[node, 0] = rival[node, 1] = np.inf
+    waiting, found, least = [(0.0, 0.0, 0)], -1, np.inf
+
+    while waiting:
+        number = heapq.heappop(waiting)[2]
+        (cost, worst, heading, covariance), node = labels[number], links[number][0]
+        if node == goal and number:
+            if mode != SUREST_GOAL or (covariance[0] + covariance[4]) * TIE < least:
+                found, least = number, covariance[0] + covariance[4]
+            if mode != SUREST_GOAL:
+                break
+        spread = covariance[0] + covariance[4] + LEVER**2 * covariance[8]
+        if held[node] >= share:
+            if spread >= SURER * surest[node] or held[node] >= share + EXTRA - 1:
+                continue
+        else:
+            other, wider = newest[node], add(scaled(1.001, covariance), scaled(1e-12, IDENTITY))
+            while other:
+                theirs = turned(read(taken, other, COVARIANCE), taken[other, HEADING], heading, motion)
+                if is_positive(add(wider, scaled(-1.0, theirs))):
+                    break
+                other = older[other]
+            if other:
+                continue
+        taken[filled, HEADING] = heading
+        write(taken, filled, COVARIANCE, covariance)
+        older[filled], newest[node], surest[node] = newest[node], filled, min(surest[node], spread)
+        held[node] += 1
+        filled += 1
+
+        for k in range(first_edges[node], first_edges[node + 1]):
+            edge = order[k]
+            target = edges.pairs[edge, 1]
+            leaving = turned(covariance, heading, edges.headings[edge, 0], motion) if number else covariance
+            after, peak, riskiest, surcharge = cross(edges, first_rows, edge, leaving, limits)
+            if peak > ceiling or (mode == SAFE and riskiest > limits[3]):
+                continue
+            further, peak = cost + edges.tolls[edge] + edges.lengths[edge] * surcharge, max(peak, worst)
+            spread = after[0] + after[4] + LEVER**2 * after[8]
+            key, tie = (peak, further) if mode == SUREST_WAY else (further + remaining[target], spread)
+            if target != goal:
+                if held[target] >= share and spread >= SURER * surest[target]:
+                    continue
+                if share == 1:  # a label that is already waiting would turn this one away
+                    if key >= rival[target, 0] and spread >= SURER * rival[target, 1]:
+                        continue
+                    rival[target, 0], rival[target, 1] = key, spread
+            heapq.heappush(waiting, (key, tie, len(labels)))
+            labels.append((further, peak, edges.headings[edge, 1], after))
+            links.append((target, number))
+
+    length, number = 0, found
+    while number >= 0:
+        length, number = length + 1, links[number][1]
+    path, number = np.empty(length, np.int64), found
+    for k in range(length):
+        path[length - 1 - k], number = links[number]
+    return path, labels[found][1]

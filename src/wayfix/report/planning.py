@@ -1,0 +1,140 @@
+"""Pictures of fields, roadmaps and routes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from wayfix.core.types import Array
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.planning.field import BLIND, LOCALIZES, NO_ROOM, ONE_WAY, Field
+from wayfix.planning.route import Route
+from wayfix.report.figure import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Figure, faded, map_figure
+from wayfix.report.page import Page
+from wayfix.sim.trials import Trials
+
+COLOURS = {"safe": BLUE, "goal": PURPLE, "worst": PURPLE, "shortest": ORANGE, "lane": BLUE}
+KINDS = {LOCALIZES: ("localizes", "#bfe6d4"), ONE_WAY: ("one direction only", "#fbe3a4"), BLIND: ("blind", "#f3b9a5")}
+MOST_SIDE = 600  # points along a drawn field
+MOST_EDGES = 30_000
+ELLIPSES = 30
+
+
+def broken(starts: Array, ends: Array) -> tuple[Array, Array]:
+    """x and y of one line that draws each segment from `starts` to `ends`, (n, 2)."""
+    x, y = np.stack([starts, ends, np.full_like(starts, np.nan)], axis=1).reshape(-1, 2).T
+    return x, y
+
+
+def _layer(figure: Figure, field: Field, values: Array, label: str, **trace: Any) -> Figure:
+    every = -(-max(values.shape) // MOST_SIDE)
+    return figure.heatmap(values[::every, ::every], label, x=field.x[::every], y=field.y[::every], **trace)
+
+
+def gain_figure(title: str, grid: OccupancyGrid, field: Field, height: int | None = None) -> Figure:
+    """The information that one scan gains, pale enough to draw on."""
+    figure, scale = map_figure(title, height=height), [[0, "#ffffff"], [1, "#8fd0b4"]]
+    _layer(figure, field, field.gain, "gain of one scan [nats]", colorscale=scale, zmin=0, hoverongaps=False)
+    return figure.map(grid, over=True)
+
+
+def kind_figure(grid: OccupancyGrid, field: Field) -> Figure:
+    """Where the robot localizes, with a stroke along each direction that it cannot fix."""
+    figure = map_figure("Where the sensor localizes")
+    scale = [[(kind + edge) / 3, KINDS[kind][1]] for kind in sorted(KINDS) for edge in (0, 1)]
+    kinds = np.where(field.kind == NO_ROOM, np.nan, field.kind)
+    _layer(figure, field, kinds, "", colorscale=scale, zmin=-0.5, zmax=2.5, showscale=False, hoverinfo="skip")
+    for name, colour in KINDS.values():
+        figure.points([np.nan], [np.nan], name, colour, size=14, symbol="square")
+    every = max(1, max(field.kind.shape) // 70)
+    rows, columns = (every * index for index in np.nonzero(field.kind[::every, ::every] == ONE_WAY))
+    centres, angles = np.column_stack([field.x[columns], field.y[rows]]), field.weak_direction[rows, columns]
+    half = 0.35 * every * np.ptp(field.x[:2]) * np.column_stack([np.cos(angles), np.sin(angles)])
+    figure.line(*broken(centres - half, centres + half), "direction not fixed", "#8a5a00", width=1)
+    return figure.map(grid, over=True)
+
+
+def add_roadmap(figure: Figure, points: Array, pairs: Array) -> Figure:
+    x, y = broken(*points[pairs[:: len(pairs) // MOST_EDGES + 1]].transpose(1, 0, 2))
+    line = {"color": faded(GREY, 0.3), "width": 0.5}
+    return figure.add("roadmap", x=x, y=y, mode="lines", line=line, hoverinfo="skip")
+
+
+def add_routes(figure: Figure, routes: Mapping[str, Route], landmarks: Array | None = None) -> Figure:
+    """Routes with their ellipses. The first is drawn on top, with its unsafe stretches marked."""
+    if landmarks is not None:
+        figure.points(*landmarks.T, "landmarks", GREEN, symbol="diamond", size=8)
+    for name, route in reversed(list(routes.items())):
+        rows = np.unique(np.linspace(0, len(route.poses) - 1, ELLIPSES).round().astype(int))
+        figure.ellipses(route.poses[rows, :2], route.covariances[rows, :2, :2], "", COLOURS[name])
+        figure.line(*route.poses[:, :2].T, name, COLOURS[name], width=2.5)
+    if not routes:
+        return figure
+    route = next(iter(routes.values()))
+    if not route.safe:
+        figure.points(*route.poses[route.unsafe, :2].T, "not safe", RED, size=6)
+    figure.points(*route.poses[:1, :2].T, "start", BLACK, size=10)
+    return figure.points(*route.poses[-1:, :2].T, "end", BLACK, size=14, symbol="star")
+
+
+def profile_figure(routes: Mapping[str, Route], trials: Mapping[str, Trials], max_std: float) -> Figure:
+    """Predicted uncertainty along each route, beside the error of the simulated drives."""
+    figure = Figure("Uncertainty along the way", "distance [m]", "RMS position error [m]", height=380)
+    for name, route in routes.items():
+        figure.line(route.distances, route.std, f"{name}, predicted", COLOURS[name])
+        if name in trials:
+            figure.points(route.distances, trials[name].errors, f"{name}, driven", COLOURS[name], size=3, opacity=0.6)
+    figure.line([0, max(route.length for route in routes.values())], [max_std] * 2, "safe limit", GREY, dash="dash")
+    figure.layout["yaxis"] |= {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
+    return figure
+
+
+def drives_figure(grid: OccupancyGrid, trials: Mapping[str, Trials], height: int | None = None) -> Figure:
+    """Where the simulated robots truly went."""
+    figure = map_figure("Where the robots truly went", grid, height)
+    for name, drives in reversed(list(trials.items())):
+        x, y = np.vstack([np.vstack([track[::3], track[-1], [np.nan] * 2]) for track in drives.tracks]).T
+        label = f"{name}: {drives.arrived.sum()} of {len(drives.arrived)} arrive"
+        figure.add(label, x=x, y=y, mode="lines", line={"color": faded(COLOURS[name], 0.6), "width": 1})
+        failed = [track[-1] for track, arrived in zip(drives.tracks, drives.arrived, strict=False) if not arrived]
+        if failed:
+            figure.points(*np.transpose(failed), "", COLOURS[name], symbol="x", size=8)
+    return figure
+
+
+def add_comparison(page: Page, routes: Mapping[str, Route], trials: Mapping[str, Trials]) -> None:
+    header = ["route", "length [m]", "worst std [m]", "std at the end [m]", "safe"]
+    header += ["arrived", "touched a wall", "median worst error [m]"] if trials else []
+    rows = []
+    for name, route in routes.items():
+        figures = route.summary()
+        row = [name, f"{route.length:.1f}", f"{figures['worst_std']:.3f}", f"{figures['goal_std']:.3f}"]
+        row.append("yes" if route.safe else "no")
+        if trials:
+            driven = trials[name].summary()
+            row += [f"{driven['arrived']} of {driven['trials']}", driven["touched_wall"]]
+            row.append(f"{driven['median_worst_error']:.2f}")
+        rows.append(row)
+    page.table(header, rows)
+
+
+def failure_words(route: Route, max_std: float) -> str:
+    """Where an unsafe route fails worst, and why."""
+    failures = route.failures()
+    worst = max(failures, key=lambda failure: (failure["blocked"], failure["risk"]))
+    if worst["blocked"]:
+        cause = "the robot does not fit"
+    elif worst["std"] > max_std:
+        cause = f"its uncertainty reaches {worst['std']:.2f} m, past the limit of {max_std:g} m"
+    else:
+        cause = f"it passes {max(worst['gap'], 0):.2f} m from a wall with an uncertainty of {worst['std']:.2f} m"
+    others = f" (the worst of {len(failures)} stretches)" if len(failures) > 1 else ""
+    return f"from {worst['from']:.1f} to {worst['to']:.1f} m along it{others}: at {worst['x']:.2f},{worst['y']:.2f} {cause}"
+
+
+def add_failures(page: Page, route: Route, most: int = 20) -> None:
+    worst = sorted(route.failures(), key=lambda failure: -failure["risk"])[:most]
+    keys = "from", "to", "x", "y", "std", "gap"
+    rows = [[f"{failure[key]:.2f}" for key in keys] for failure in sorted(worst, key=lambda failure: failure["from"])]
+    page.heading("Where it is not safe")
+    page.table(["from [m]", "to [m]", "worst at x [m]", "y [m]", "std [m]", "gap to a wall [m]"], rows)
