@@ -127,11 +127,11 @@ def ctrv_rows(filterpy_step):
             ("user's compiled model", Motion(compiled_ctrv, TURNING, noise=CTRV_Q), compiled_radar, dynamax),
             ("user's NumPy model", Motion(ctrv, TURNING, noise=CTRV_Q), radar, numpy_peer),
         ]:
-            ukf = make_filter(motion, START)
+            ukf, note = make_filter(motion, START), "dynamax runs both sensors' functions" * (peer is dynamax)
             first = Readings(Sensor(matrix=np.eye(2, 5), noise=LIDAR_R), lidar, t[::2])
             second = Readings(Sensor(read, RADAR, noise=RADAR_R), polar, t[1::2])
             seconds = best(lambda: ukf.run(first, second), 5 if peer is dynamax else 2)  # noqa: B023
-            yield Row(f"CTRV UKF, {name}", "whole log", f"{count:,} steps", seconds, *peer, 3)
+            yield Row(f"CTRV UKF, {name}", "whole log", f"{count:,} steps", seconds, *peer, 3, note=note)
 
 
 def linear_filter(F=F, Q=Q, H=H, R=R):

@@ -235,7 +235,7 @@ def test_many_series_equal_each_alone_at_any_thread_count():
     ours, starts = make_filter(motion, start), Gaussian(means, start.covariance)
     one, three = (ours.run(Readings(sensor, readings), start=starts, smooth=True, threads=count) for count in (1, 3))
     assert_belief(one, three.mean, three.covariance, 0)
-    for series in (0, 133, 134, 299):
+    for series in (0, 33, 34, 299):
         alone = ours.run(
             Readings(sensor, readings[series]), start=Gaussian(means[series], start.covariance), smooth=True
         )

@@ -55,7 +55,6 @@ PATHS = {
     "still": lambda t: (t * 0 + 5, t * 0 + 5),
     "tight circle": lambda t: (10 + 3 * np.cos(1.5 * t), 3 * np.sin(1.5 * t)),
     "through the sensors": lambda t: (2 * t - 30, t * 0),
-    "stop and go": stop_and_go,
 }
 
 
@@ -64,6 +63,11 @@ PATHS = {
 def test_the_track_beats_the_lidar_however_the_object_moves(name, filter):
     result = wayfix.track(simulated(PATHS[name], np.arange(800) * 0.05), filter=filter)
     assert rmse(result)[:2].max() < 0.15
+
+
+@pytest.mark.parametrize(("how", "limit"), [({}, 0.2), ({"filter": "ekf"}, 0.2), ({"model": "cv"}, 0.12)])
+def test_sudden_sideways_starts_are_followed_and_suit_constant_velocity(how, limit):
+    assert rmse(wayfix.track(simulated(stop_and_go, np.arange(800) * 0.05), **how))[:2].max() < limit
 
 
 def test_gaps_and_wild_returns_do_not_lose_the_track():

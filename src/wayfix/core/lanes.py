@@ -5,6 +5,7 @@ Rows are padded to a multiple of `LANES` numbers, and loops move one such vector
 LLVM maps a vector onto whatever registers the processor has. All but `padded` is for use inside kernels only.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
@@ -28,7 +29,7 @@ _VECTOR = ir.VectorType(_DOUBLE, LANES)
 def padded(*shape: int) -> Array:
     """Zeros whose rows are widened to whole vectors, and begin on a cache line."""
     shape = (*shape[:-1], max(1, -(-shape[-1] // LANES)) * LANES)
-    memory = np.zeros(np.prod(shape) + LANES)
+    memory = np.zeros(math.prod(shape) + LANES)
     return memory[-memory.ctypes.data // 8 % LANES :][: len(memory) - LANES].reshape(shape)
 
 

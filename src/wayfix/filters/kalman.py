@@ -16,7 +16,7 @@ from wayfix.filters.workspace import METHODS, Workspace
 from wayfix.models.functions import ModelError
 from wayfix.models.model import Model, Motion, Sensor
 
-STEPS_A_CHUNK = 20_000
+LEAST_STEPS_A_CHUNK, MOST_CHUNKS = 5000, 64
 _NOTHING = np.zeros(0)
 
 
@@ -157,7 +157,7 @@ class KalmanFilter:
     def _sweep(self, schedule: Schedule, passes: list[Any], threads: int | None) -> None:
         models: list[Any] = [self.motion, *(stream.sensor for stream in schedule.streams[1:])]
         side = max(max(model.size, len(self.space) + model.draws) for model in models if model)
-        stride = -(-STEPS_A_CHUNK // max(1, len(schedule.t)))
+        stride = 1 + max(LEAST_STEPS_A_CHUNK // max(1, len(schedule.t)), schedule.series // MOST_CHUNKS)
 
         def chunk(first: int) -> None:
             work, last = Workspace(self.space, side, *self._options), min(first + stride, schedule.series)
