@@ -183,9 +183,9 @@ def _estimates(robot: SimulatedRobot, clouds: Clouds) -> Figure:
     densities = [kernel_density(one, weights, x, y, max(bandwidth(one, weights), cell)) for one in clouds.shown]
     shades = [(255 * np.sqrt(density / max(density.max(), 1e-300))).astype(np.uint8) for density in densities]
     title = "Its kernel density, and three ways to name one pose"
-    figure = legend_below(map_figure(title, height=520).map(robot.grid, over=True))
+    figure = legend_below(map_figure(title, robot.grid, height=520))
     look: Any = {
-        "colorscale": [[0, "white"], [1, style.BLUE]],
+        "colorscale": [[0, faded(style.BLUE, 0)], [1, style.BLUE]],
         "showscale": False,
         "hoverinfo": "skip",
         "zsmooth": "best",
