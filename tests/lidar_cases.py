@@ -104,7 +104,9 @@ def warehouse(rng, filled, moved=0.3):
         shifted = pallets.copy()
         shifted[taken] = rng.permutation(empty)[: len(taken)]
     office_corner = [(0, 0, 2, 1.5), (39.5, 20, 42, 22)]
-    return [draw_world((42, 35), [*office_corner, *np.hstack([at, at + [1.2, 1.0]])]) for at in (pallets, shifted)]
+    return [
+        draw_world((42, 35), [*office_corner, *np.hstack([at, np.add(at, (1.2, 1.0))])]) for at in (pallets, shifted)
+    ]
 
 
 WAREHOUSE_ROUTE = [(15, 12.05), (39, 12.05), (39, 17.25), (2.5, 17.25), (2.5, 22.45), (25, 22.45)]

@@ -1,5 +1,6 @@
 """The `wayfix` command."""
 
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -62,4 +63,8 @@ def _fail(message: str, code: int) -> int:
 
 
 def main() -> NoReturn:
-    sys.exit(run(sys.argv[1:]))
+    # Importing Numba makes a great many lasting objects. Collecting among them, then and at exit, is lost time.
+    gc.set_threshold(200_000, 20, 100)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

@@ -104,7 +104,7 @@ class PoseTracker:
         if self.fit.misfit > expected + WORSE and laser in self._beams and self.mode_weight > 0.9:
             self._second_guess(before, [self.reported, last_step], beams, laser, self.fit)
         self._misfits[laser], self._beams[laser] = self.fit.misfit, beams
-        if self.updated:
+        if self.updated and self.fit.hits > 0.5:
             self.covariance = self._drift.widened(self.covariance, self.pose, beams, self._update_distance)
             if self.fit.hits > 0.7:
                 self._learn_depth(self.fit.depth_error)

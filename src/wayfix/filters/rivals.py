@@ -10,7 +10,7 @@ from wayfix.models.scan_fit import ScanMatcher
 
 SAME_PLACE, SAME_HEADING = 0.45, 0.3  # metres and radians within which two hypotheses are one
 FIRST_LOOK = 2.0  # a search's scan counts as this many metres of driving
-MOST, MOST_WHEN_HOPELESS, HOPEFUL = 400, 16, 0.25
+ROOM = [0.16, 0.3], [400, 12]  # by the best misfit: where nothing fits well, following many rivals helps little
 
 
 def advantage(misfit: float, others: Array) -> Array:
@@ -52,7 +52,7 @@ class Rivals:
         if not self.count:
             return True
         alive = np.flatnonzero(self.evidence > max(self.evidence[0], 0.0) - margin)
-        room = MOST if self.misfits.min() < HOPEFUL else MOST_WHEN_HOPELESS
+        room = int(np.exp(np.interp(self.misfits.min(), ROOM[0], np.log(ROOM[1]))))
         self._keep(alive[:room])
         return len(alive) <= room
 

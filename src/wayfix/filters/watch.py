@@ -28,8 +28,10 @@ SUDDEN = 0.12  # a rise between two scans that only a jump explains
 HEARINGS = 3  # scans that a rival must be seen in before it can win
 FIRST_WAIT, LONGEST_WAIT = 4, 128  # scans between searches, growing while they do not help
 GRACE = 10  # scans after an alarm in which a pose that fits again gets its trust back
+SHORTLIST = 100
 BLIND_SCANS = 3
 WIDE = 0.4  # metres of standard deviation past which a pose is uncertain
+DOUBT = np.diag([WIDE, WIDE, 0.1]) ** 2
 
 
 class Watch:
@@ -53,6 +55,7 @@ class Watch:
         self._since_search = self._since_rivals = self._driven = AT_REST
         self._anchor = tracker.pose
         self._lead = 0.0  # over the best-fitting rival, at the last scan
+        self._anywhere = np.diag([*np.square(tracker.matcher.walls.grid.size) / 12, np.pi**2 / 3])
         self._t, self._period = math.nan, math.inf
         coarse_map(tracker.matcher.walls)  # prepared now, so that no step waits for it
 
@@ -88,10 +91,10 @@ class Watch:
         if self.status == "tracking":
             return tracker.covariance
         if self.status == "lost" or tracker.mode_weight < 0.9:
-            return np.diag([*np.square(tracker.matcher.walls.grid.size) / 12, np.pi**2 / 3])
+            return self._anywhere.copy()
         covariance = tracker.covariance
         if self.cause not in (Cause.BLIND, Cause.FEATURELESS):
-            covariance = covariance + np.diag([WIDE, WIDE, 0.1]) ** 2
+            covariance = covariance + DOUBT
         return covariance + self.rivals.spread(tracker.pose, self.trust) if self.rivals.count else covariance
 
     def _weigh(self, fit: Fit, laser: str, beams: Array, novelty: float, after_gap: bool) -> None:
@@ -184,7 +187,9 @@ class Watch:
             return
         misfit = tracker.fit.misfit if tracker.fit else 1.0
         rivals.poses = np.column_stack(compose(rivals.poses.T, self._since_rivals))
-        poses = np.column_stack(compose(places.poses.T, self._since_search))
+        # Only the very best could threaten a well-trusted pose, or help one that many searches have failed to help.
+        few = self.trust > GIVEN_TRUST or (self.status == "lost" and self._backoff > LONGEST_WAIT / 2)
+        poses = np.column_stack(compose(places.poses[: SHORTLIST if few else None].T, self._since_search))
         rivals.admit(poses, beams, tracker.cloud.wall_depth, misfit, tracker.pose if tracker.placed else None)
         self._since_rivals, self._hearings, self._rivalry = AT_REST, 1, 0.0
         # The worse the best fit, and the more places come near it, the more likely that it leads by luck.
@@ -194,7 +199,7 @@ class Watch:
             MOST_TRUST - 3,
             1.5 + 15 * min(best, DOUBTFUL) + 40 * max(self._usual - 0.1, 0) + 0.6 * math.log(max(close, 1)),
         )
-        self._all_known = (rivals.prune(self._margin) and places.complete) or self.trust > self._margin
+        self._all_known = (rivals.prune(self._margin) and places.complete and not few) or self.trust > self._margin
         if not tracker.placed:
             self._relocate(rivals.promote(None, misfit), beams)
 
