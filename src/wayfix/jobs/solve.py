@@ -1,0 +1,182 @@
+"""`wayfix solve`: a policy for an MDP or POMDP, with bounds on its value."""
+
+import copy
+import time
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wayfix.core.errors import InputError
+from wayfix.core.types import Array, FilePath
+from wayfix.io.alpha import save_policy
+from wayfix.io.cassandra import load_pomdp
+from wayfix.io.rosmap import load_map, map_files
+from wayfix.jobs.result import Result, paths_among
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.pomdp.methods import load_kernels, solver_for
+from wayfix.pomdp.model import MDP, POMDP
+from wayfix.pomdp.navigation import MOVES, Navigation, Point
+from wayfix.pomdp.policy import Policy
+from wayfix.pomdp.solver import run
+from wayfix.report import solve as draw
+from wayfix.report.page import Page
+from wayfix.settings.file import SettingsSource, resolve
+from wayfix.settings.solver import SolverSettings
+
+ENDINGS = {
+    "precision": "Solved to the precision asked for",
+    "seconds": "Stopped at the time limit (more --seconds may narrow the gap)",
+    "rounds": "Stopped after the rounds of work in the settings",
+    "interrupt": "Stopped by Ctrl-C",
+    "size": "Stopped where this method can go no further",
+}
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Solution(Result):
+    policy: Policy
+    lower_bound: float
+    """The expected discounted reward that the policy is sure to earn from the start. Costs count as negative."""
+    upper_bound: float
+    """What no policy can exceed."""
+    history: Array
+    """Rows of seconds, lower bound and upper bound."""
+    sections = ("solver",)
+
+    def lines(self) -> list[str]:
+        facts, lines = self.summary, []
+        sizes = [f"{facts[size]:,} {size}" for size in ("states", "actions", "observations") if size in facts]
+        lines.append(
+            f"{', '.join(sizes)}; {facts['vectors']:,} vectors by {facts['method']} in {facts['seconds']:.2f} s"
+        )
+        if found := facts.get("simulated"):
+            lines.append(
+                f"Simulated return: {found['mean']:.6g} (95% interval {found['low']:.6g} to {found['high']:.6g}, "
+                f"{found['runs']:,} runs)"
+            )
+        verdict = f"the value at the start is from {self.lower_bound:.6g} to {self.upper_bound:.6g}"
+        if "cost_upper_bound" in facts:
+            verdict += f", a cost of {facts['cost_lower_bound']:.6g} to {facts['cost_upper_bound']:.6g}"
+        return [*lines, f"{ENDINGS[facts['stopped_by']]}: {verdict}"]
+
+    def page(self) -> Page:
+        model, facts = self.policy.model, self.summary
+        page = Page(f"A policy for {facts['model']}", self.lines()[-1] + ".")
+        headline = {
+            "The policy earns at least": f"{self.lower_bound:.6g}",
+            "No policy beats": f"{self.upper_bound:.6g}",
+        }
+        headline |= {"Gap": f"{facts['gap']:.2g}", "First action": facts["first_action"]}
+        page.facts(headline).paragraph(". ".join(self.lines()[:-1]) + ".")
+        if isinstance(model, Navigation):
+            costs, actions = self._on_grid(model)
+            draw.add_grid(page, model.grid, costs, actions, list(MOVES.values()), model.goal)
+        elif isinstance(model, POMDP) and model.states == 2:
+            names = [model.action_name(action) for action in range(model.actions)]
+            stages = self.policy.stages[::-1]
+            draw.add_two_states(
+                page, stages, range(1, len(stages) + 1) if self.policy.finite else None, names, model.state_name(1)
+            )
+        elif not isinstance(model, POMDP):
+            q, shown = self.policy.vectors, range(min(model.states, 200))
+            rows = [
+                (model.state_name(s), f"{q[:, s].max():.6g}", model.action_name(int(q[:, s].argmax()))) for s in shown
+            ]
+            page.heading("States" if model.states <= 200 else "The first 200 states").table(
+                ["state", "value", "action"], rows
+            )
+        return draw.add_bounds(page, self.history)
+
+    def write(self, folder: Path) -> None:
+        policy = self.policy
+        save_policy(policy, folder / "policy.alpha")
+        if policy.finite:
+            (folder / "steps").mkdir()
+            for step in range(len(policy.stages)):
+                save_policy(policy, folder / "steps" / f"{len(policy.stages) - step}.alpha", step)
+        if isinstance(policy.model, Navigation):
+            grid, (costs, actions) = policy.model.grid, self._on_grid(policy.model)
+            place: dict[str, Any] = {"resolution": grid.resolution, "origin": grid.origin, "format_version": 1}
+            np.savez(folder / "grid.npz", cost=costs, action=actions, **place)
+
+    def _on_grid(self, model: Navigation) -> tuple[Array, Array]:
+        q = self.policy.vectors
+        return model.on_grid(-q.max(0), np.nan), model.on_grid(q.argmax(0).astype(np.int8), -1)
+
+
+def solve(
+    model: MDP | OccupancyGrid | FilePath,
+    *,
+    method: str | None = None,
+    seconds: float | None = None,
+    precision: float | None = None,
+    horizon: int | None = None,
+    runs: int | None = None,
+    goal: Point | None = None,
+    start: Point | None = None,
+    slip: float | None = None,
+    settings: SettingsSource = None,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> Solution:
+    """Solve an `MDP`, a `POMDP` or a .pomdp file; or drive to `goal` on a map. Options are those of `[solver]`.
+
+    Ctrl-C stops early, and gives the best policy so far.
+    """
+    inputs = paths_among(model, settings)
+    name = Path(model).name if isinstance(model, str | PathLike) else "the model"
+    effort = {"method": method, "seconds": seconds, "precision": precision, "horizon": horizon}
+    given = effort | {"runs": runs, "goal": goal, "start": start, "slip": slip}
+    settings = resolve(settings, {"seed": seed} | {f"solver.{key}": value for key, value in given.items()})
+    options = settings.solver
+    if any(value is not None for value in effort.values()):  # this is no repeat, so an earlier run's count is void
+        options = options.model_copy(update={"rounds": None})
+    if isinstance(model, OccupancyGrid) or (
+        not isinstance(model, MDP) and Path(model).suffix.lower() in (".yaml", ".yml")
+    ):
+        inputs += map_files(model)
+        problem: MDP = _navigation(load_map(model), options, name)
+    elif goal is not None or start is not None or slip is not None:
+        raise InputError(f"{name}: goal, start and slip are for a map, and this is a model")
+    else:
+        problem = load_pomdp(model)
+    if options.discount is not None:
+        problem = copy.copy(problem)
+        problem.discount = options.discount
+
+    load_kernels(problem, options)
+    began = time.perf_counter()
+    try:
+        solver = solver_for(problem, options, settings.seed, threads)
+        done = run(solver, began, options.precision, options.seconds, options.rounds)
+    except InputError as fault:
+        raise InputError(f"{name}: {fault}") from None
+    policy = Policy(problem, solver.stages, finite=options.horizon is not None)
+    spent, lower, upper = done.history[-1].tolist()
+
+    summary: dict[str, Any] = {"model": name, "method": solver.method}
+    summary |= {"lower_bound": lower, "upper_bound": upper, "gap": upper - lower}
+    if problem.cost:
+        summary |= {"cost_lower_bound": 0.0 - upper, "cost_upper_bound": 0.0 - lower}
+    summary |= {"stopped_by": done.stopped_by, "seconds": spent, "rounds": done.rounds}
+    first = policy.actions[(policy.vectors * problem.start).sum(1).argmax()]
+    summary |= {"vectors": len(policy.vectors), "first_action": problem.action_name(first)}
+    summary |= {"discount": problem.discount, "horizon": options.horizon}
+    summary |= {"states": problem.states, "actions": problem.actions}
+    if isinstance(problem, POMDP):
+        summary["observations"] = problem.observations
+    if options.runs:
+        summary["simulated"] = policy.simulate(options.runs, seed=settings.seed, threads=threads)._asdict()
+    options = options.model_copy(update={"seconds": None, "rounds": done.rounds})
+    settings = settings.model_copy(update={"solver": options})
+    bounds = {"lower_bound": lower, "upper_bound": upper}
+    return Solution(summary=summary, settings=settings, inputs=inputs, policy=policy, history=done.history, **bounds)
+
+
+def _navigation(grid: OccupancyGrid, options: SolverSettings, name: str) -> Navigation:
+    if options.goal is None:
+        raise InputError(f"{name}: a map needs a goal (--goal X,Y)")
+    return Navigation(grid, options.goal, options.slip, start=options.start)

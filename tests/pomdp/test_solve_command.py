@@ -1,0 +1,154 @@
+import json
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from wayfix import POMDP, OccupancyGrid, demo, load_policy, save_map, solve
+from wayfix.pomdp.point_based import Anytime
+
+
+def summary(folder):
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
+@pytest.fixture
+def office(tmp_path):
+    walls = np.zeros((40, 60), bool)
+    walls[:30, 30] = True
+    save_map(OccupancyGrid(walls, 0.1, (-1, -1, 0)), tmp_path / "drawn.yaml")
+    return tmp_path / "drawn.yaml"
+
+
+def test_a_run_stopped_by_the_clock_repeats_exactly(command, models):
+    model = models / "Hallway.pomdp"
+    assert command("solve", model, "--seconds", 0.2, "--threads", 2, "--out", "a", "--no-report").code == 0
+    assert (
+        command("solve", model, "--settings", "a/settings.toml", "--threads", 1, "--out", "b", "--no-report").code == 0
+    )
+    first, second = summary("a"), summary("b")
+    assert first["stopped_by"] == "seconds"
+    assert (first["lower_bound"], first["upper_bound"]) == (second["lower_bound"], second["upper_bound"])
+    for name in ("policy.alpha", "settings.toml"):
+        assert Path("a", name).read_bytes() == Path("b", name).read_bytes()
+    assert load_policy("a/policy.alpha", model).value() == pytest.approx(first["lower_bound"], abs=1e-12)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "exact"}, {"horizon": 5}, {"method": "exact", "horizon": 30}])
+def test_a_finished_run_repeats_exactly(models, options):
+    first = solve(models / "tiger.aaai.pomdp", **options)
+    second = solve(models / "tiger.aaai.pomdp", settings=first.settings)
+    assert np.array_equal(first.policy.vectors, second.policy.vectors) and first.settings == second.settings
+
+
+def test_a_flag_voids_an_earlier_count_of_rounds(models):
+    result = solve(models / "tiger.95.pomdp", settings={"solver": {"rounds": 1}}, seconds=60)
+    assert result.summary["stopped_by"] == "precision"
+
+
+def test_ctrl_c_saves_the_best_policy(command, models, monkeypatch):
+    search = Anytime._search
+
+    def interrupted(solver):
+        if solver.searches == 8:
+            signal.raise_signal(signal.SIGINT)
+        search(solver)
+
+    monkeypatch.setattr(Anytime, "_search", interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    outcome = command("solve", models / "Hallway.pomdp", "--seconds", 600, "--out", "a", "--no-report")
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert outcome.code == 0 and "Ctrl-C" in outcome.out
+    assert load_policy("a/policy.alpha", models / "Hallway.pomdp").value() == pytest.approx(summary("a")["lower_bound"])
+    assert summary("a")["lower_bound"] > 0.8
+
+
+def test_costs_stay_negated_and_each_step_has_a_file(command, models):
+    model = models / "bridge-repair.pomdp"
+    assert command("solve", model, "--horizon", 4, "--out", "a", "--no-report").code == 0
+    facts = summary("a")
+    assert facts["cost_upper_bound"] == -facts["lower_bound"] > 0
+    policy = load_policy([f"a/steps/{left}.alpha" for left in (4, 3, 2, 1)], model)
+    assert policy.value() == pytest.approx(facts["lower_bound"])
+    assert policy.simulate(20_000).mean == pytest.approx(facts["lower_bound"], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["concert.pomdp"], "concert.pomdp: with discount 1 the value may have no limit; give a horizon"),
+        (["none.pomdp"], "none.pomdp: No such file"),
+        (["tiger.95.pomdp", "--method", "value-iteration"], "is for MDPs"),
+        (["tiger.95.pomdp", "--method", "sarsop"], "solver.method"),
+        (["tiger.95.pomdp", "--seconds", "0"], "solver.seconds"),
+        (["tiger.95.pomdp", "--goal", "1,2"], "are for a map"),
+        (["../hall/map.yaml"], "needs a goal"),
+    ],
+)
+def test_bad_input_is_one_line_and_writes_nothing(command, models, arguments, message):
+    outcome = command("solve", models / arguments[0], *arguments[1:], "--out", "a")
+    assert outcome.code == 2 and message in outcome.err.splitlines()[-1]
+    assert not Path("a").exists()
+
+
+def test_a_map_with_a_goal(command, office, open_report):
+    assert (
+        command("solve", office, "--goal", "4.05,-0.55", "--start", "-0.55,-0.55", "--slip", 0, "--out", "a").code == 0
+    )
+    assert summary("a")["cost_upper_bound"] == pytest.approx(4.6 + 2 * 2.6, abs=0.01)
+    grid = np.load("a/grid.npz")
+    assert (
+        grid["action"][0, 30] == -1
+        and grid["action"][4, 49] == 0
+        and grid["cost"][4, 49] == pytest.approx(0.1, abs=1e-3)
+    )
+    assert open_report("a/report.html").locator(".heatmaplayer image").count() == 1
+
+
+def test_names_stay_text_in_the_report(tmp_path, open_report):
+    names = ["<img src=x onerror=alert(1)>", "</script>"]
+    model = POMDP([np.eye(2)] * 2, [np.eye(2)] * 2, np.eye(2), 0.9, state_names=names, action_names=names)
+    solve(model, horizon=3).save(tmp_path)
+    page = open_report(tmp_path / "report.html")
+    assert names[0] in page.inner_text("main") and page.locator("main img").count() == 0
+
+
+def test_the_tiger_study(tmp_path, open_report):
+    result = demo("tiger")
+    assert result.summary["lower_bound"] == pytest.approx(19.3714, abs=1e-3)
+    assert result.summary["vectors_by_horizon"][:3] == [3, 5, 9]
+    result.save(tmp_path)
+    page = open_report(tmp_path / "report.html")
+    before = page.locator(".plot").first.inner_html()
+    page.locator("input[type=range]").first.fill("0")
+    assert (
+        page.locator("output").first.inner_text() == "horizon 1" and page.locator(".plot").first.inner_html() != before
+    )
+
+
+def test_the_alpha_vectors_study(tmp_path, open_report, oracle):
+    from wayfix.jobs.studies import alpha_vectors
+
+    result, example = demo("alpha-vectors"), {}
+    exec(alpha_vectors.EXAMPLE, example)
+    for second in np.linspace(0, 1, 21):
+        belief = [1 - second, second]
+        assert (np.array(result.summary["vectors"]) @ belief).max() == pytest.approx(
+            oracle.search(example["model"], belief, 2)
+        )
+    result.save(tmp_path)
+    assert open_report(tmp_path / "report.html").locator(".plot .main-svg .scatterlayer").count() >= 10
+
+
+def test_the_tiger_example(capsys):
+    from wayfix.jobs.studies import tiger
+
+    exec(tiger.EXAMPLE, {})
+    assert capsys.readouterr().out == "open-right\n"
+
+
+def test_the_manual(run_snippets, office):
+    names = run_snippets("docs/solve.md", {"office.yaml": office})
+    assert names["policy"].model.action_name(names["action"]) == "open-right"
+    assert names["result"].lower_bound == pytest.approx(19.3714, abs=1e-3)
