@@ -1,0 +1,143 @@
+"""A vehicle's readings, as every reader and the simulator give them, and the track that is made of them."""
+
+from dataclasses import dataclass, field, fields, replace
+from itertools import pairwise
+from typing import Any, Self, cast
+
+import numpy as np
+
+from wayfix.core.errors import InputError
+from wayfix.core.geodesy import LocalFrame
+from wayfix.core.trajectory import Trajectory
+from wayfix.core.types import Array
+
+GRAVITY = 9.80665
+SHORTEST_GAP = 20.0
+"""A track is broken where rows are more seconds apart than this, and than five usual steps."""
+
+
+class _Timed:
+    """Columns with a row for each reading. They are checked, and put in the order of `t`; NaN marks a missing value."""
+
+    t: Array
+    _WIDE: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        what, count = type(self).__name__, np.size(self.t)
+        for name in self._columns():
+            shape = (count, 3) if name in self._WIDE else (count,)
+            given = getattr(self, name)
+            try:
+                values = np.asarray(np.nan if given is None else given, float)
+            except (TypeError, ValueError) as fault:
+                raise InputError(f"{what}: {name} must be an array of numbers: {fault}") from None
+            if values.ndim and values.shape != shape:
+                raise InputError(f"{what}: {name} must have shape {shape}, not {values.shape}")
+            object.__setattr__(self, name, np.broadcast_to(values, shape))
+        if not np.isfinite(self.t).all():
+            raise InputError(f"{what}: t holds {self.t[~np.isfinite(self.t)][0]}")
+        if (self.t[1:] < self.t[:-1]).any():
+            order = np.argsort(self.t, kind="stable")
+            for name in self._columns():
+                object.__setattr__(self, name, getattr(self, name)[order])
+
+    def _columns(self: Any) -> list[str]:
+        return [column.name for column in fields(self) if column.name != "source"]
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(cast(Any, self), **{name: getattr(self, name)[rows] for name in self._columns()})
+
+
+@dataclass(frozen=True, eq=False)
+class Fixes(_Timed):
+    """GPS fixes: seconds, and WGS 84 degrees."""
+
+    t: Array
+    lat: Array
+    lon: Array
+    std: Any = None
+    """The error that the receiver reports, along each horizontal axis [m]."""
+    hdop: Any = None
+    """Stands in for `std`, where that is missing."""
+    source: str = "the GPS"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (wrong := np.flatnonzero(~((np.abs(self.lat) <= 90) & (np.abs(self.lon) <= 360)))).size:
+            raise InputError(
+                f"{self.source}: the fix at t = {self.t[wrong[0]]:.3f} has latitude {self.lat[wrong[0]]:g} and "
+                f"longitude {self.lon[wrong[0]]:g}; give both in decimal degrees, and check that they are not swapped"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Imu(_Timed):
+    """Turn rates [rad/s] and specific force [m/s², +g upwards at rest], each (n, 3) in the IMU's own frame."""
+
+    t: Array
+    gyro: Any = None
+    accel: Any = None
+    source: str = "the IMU"
+
+    _WIDE = ("gyro", "accel")
+
+
+@dataclass(frozen=True, eq=False)
+class Odometer(_Timed):
+    """Forward speed [m/s], and the turn rate [rad/s, anticlockwise] if the wheels give one."""
+
+    t: Array
+    speed: Array
+    turn_rate: Any = None
+    source: str = "the odometer"
+
+
+@dataclass(frozen=True, eq=False)
+class DriveLog:
+    gps: Fixes | None = None
+    imu: Imu | None = None
+    odometer: Odometer | None = None
+    antenna: tuple[float, ...] | None = None
+    """x and y on the base, where the log gives them."""
+    imu_mount: tuple[float, ...] | None = None
+    """x, y, z, roll, pitch and yaw on the base, where the log gives them."""
+    skipped: dict[str, int] = field(default_factory=dict)
+    """How many records the readers left out, by cause."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FusedTrack:
+    """The base's motion, a row for each step. With no GPS, `frame` is None and the track starts at zero."""
+
+    frame: LocalFrame | None
+    t: Array
+    poses: Array
+    """East, north and yaw, shape (n, 3)."""
+    speed: Array
+    """Along the ground, negative when reversing [m/s]."""
+    covariances: Array
+    """Of east and north, shape (n, 2, 2)."""
+    var_yaw: Array
+    gps_age: Array
+    """Seconds since the last fix that was used."""
+    learned: dict[str, Array]
+    """The sensors' errors as estimated at each row; only those that the log lets the filter see."""
+    dead_reckoning: Array | None
+    """East and north (n, 2) by the uncorrected sensors, from the first row that has a sure heading; NaN before."""
+
+    def stretches(self) -> list[slice]:
+        """The runs of rows between gaps in which the log holds nothing."""
+        waits = np.diff(self.t)
+        cuts = np.flatnonzero(waits > max(SHORTEST_GAP, 5 * np.median(waits) if len(waits) else 0)) + 1
+        return [slice(first, stop) for first, stop in pairwise([0, *cuts.tolist(), len(self.t)])]
+
+
+def distances_from(reference: Trajectory, t: Array, places: Array) -> Array:
+    """From each place to the sorted reference at its time; NaN where the reference has no poses near."""
+    waits = np.diff(reference.t, prepend=-np.inf, append=np.inf)
+    longest = max(1.0, 5 * np.median(waits[1:-1])) if len(reference) > 1 else 0.0
+    wait = np.minimum(waits[np.searchsorted(reference.t, t)], waits[np.searchsorted(reference.t, t, "right")])
+    return np.where(wait <= longest, np.hypot(*(places[:, :2] - reference.at(t)[:, :2]).T), np.nan)

@@ -1,0 +1,155 @@
+"""The vehicle filter, live."""
+
+from math import isfinite, nan
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wayfix.core.errors import InputError
+from wayfix.core.geodesy import LocalFrame
+from wayfix.core.types import Array
+from wayfix.filters.fusion import POSE_STATES, heading_variances
+from wayfix.filters.timeline import Timeline
+from wayfix.filters.vehicle_filter import (
+    NO_FIXES,
+    NO_IMU,
+    NO_WHEELS,
+    Learned,
+    Steps,
+    VehicleFilter,
+    fix_std,
+    motion_of,
+)
+from wayfix.settings.file import SettingsSource, resolve
+
+_IMU, _WHEELS, _GPS = range(3)
+LARGEST_READING = 1e4
+_ABSENT = (nan, nan, nan)
+
+
+class VehicleEstimate(NamedTuple):
+    """The columns of estimates.csv at one time. A local track has NaN for `lat` and `lon`."""
+
+    t: float
+    lat: float
+    lon: float
+    east: float
+    north: float
+    yaw: float
+    speed: float
+    covariance: Array
+    """Of east and north."""
+    var_yaw: float
+    gps_age: float
+
+
+class _Stepper:
+    """The vehicle filter as a Timeline drives one. A reading carries its time, so updating also predicts."""
+
+    def __init__(self, engine: VehicleFilter) -> None:
+        self.engine, self.motion = engine, engine.motion
+        self.steps, self._verdict = Steps.blank(1, POSE_STATES), np.zeros(1, np.int8)
+        self._bytes = engine.record.view(np.uint8)
+
+    @property
+    def belief(self) -> tuple[Array, Array, Array]:
+        return self._bytes.copy(), self.engine.work.mean.copy(), self.engine.work.covariance.copy()
+
+    @belief.setter
+    def belief(self, belief: tuple[Array, Array, Array]) -> None:
+        self._bytes[:], self.engine.work.mean[:], self.engine.work.covariance[:] = belief
+
+    def predict(self, *_: object) -> None:
+        """Nothing to do yet."""
+
+    def update(self, sensor: int, reading: Array, *_: object) -> None:
+        tables = [NO_IMU, NO_WHEELS, NO_FIXES]
+        tables[sensor] = reading[None]
+        self.engine.advance(tables[0], tables[1], tables[2], nan, self._verdict, self.steps)
+
+    def step_to(self, t: float) -> None:
+        self.engine.advance(NO_IMU, NO_WHEELS, NO_FIXES, t, self._verdict, self.steps)
+
+
+class Fuser:
+    """Takes a vehicle's readings one at a time, in seconds, metres and radians, and gives what `fuse` gives.
+
+    A reading up to `history` seconds late is put in its place; `add_...` returns False for a later one. With `local`
+    there is no GPS, and the track starts at the origin, facing along x.
+    """
+
+    def __init__(self, settings: SettingsSource = None, *, local: bool = False, history: float = 5.0) -> None:
+        self._options, self._local = resolve(settings).fuse, local
+        self._stepper = _Stepper(VehicleFilter(self._options, local))
+        self._timeline = Timeline(cast(Any, self._stepper), history=history)
+        self.frame: LocalFrame | None = None
+        """Of `east` and `north`; set by the first fix."""
+        self._start = (0.0, 0.0)
+
+    @property
+    def dropped(self) -> int:
+        """How many readings came too late."""
+        return self._timeline.dropped
+
+    @property
+    def learned(self) -> dict[str, Learned]:
+        """The sensors' errors, each with its standard deviation."""
+        return self._stepper.engine.learned()
+
+    def add_imu(self, t: float, gyro: ArrayLike | None = None, accel: ArrayLike | None = None) -> bool:
+        """Three turn rates and three specific forces, in the IMU's own frame."""
+        parts = [np.ravel(_ABSENT if part is None else part) for part in (gyro, accel)]
+        if len(parts[0]) != 3 or len(parts[1]) != 3:
+            raise InputError("gyro and accel each take three numbers: x, y and z")
+        return self._add(_IMU, t, *parts[0].tolist(), *parts[1].tolist())
+
+    def add_odometer(self, t: float, speed: float, turn_rate: float | None = None) -> bool:
+        return self._add(_WHEELS, t, speed, nan if turn_rate is None else turn_rate)
+
+    def add_gps(self, t: float, lat: float, lon: float, std: float | None = None, hdop: float | None = None) -> bool:
+        """A fix in degrees, with its error along each axis or its HDOP. NaN, or zero for both, is no fix."""
+        if self._local:
+            raise InputError("a local Fuser takes no GPS; make it with local=False")
+        if not isfinite(lat + lon) or lat == lon == 0:
+            return False
+        if abs(lat) > 90 or abs(lon) > 360:
+            raise InputError(f"latitude {lat:g} and longitude {lon:g} are not on the Earth; are they swapped?")
+        frame = self.frame or LocalFrame(*(self._options.origin or (float(lat), float(lon))))
+        east, north = frame.to_local(float(lat), float(lon))
+        x, y = self._start if self.frame else (east, north)
+        error = float(fix_std(std or nan, hdop or nan, self._options))
+        if taken := self._add(_GPS, t + self._options.gps_clock_offset, east - x, north - y, error):
+            self.frame, self._start = frame, (x, y)
+        return taken
+
+    def estimate(self, t: float | None = None) -> VehicleEstimate | None:
+        """At the newest reading, or predicted to a later `t`. None before the first fix, or a local track's start."""
+        newest, stepper = self._timeline.t, self._stepper
+        if newest == -np.inf or not (self.frame or self._local):
+            return None
+        t = newest if t is None else float(t)
+        if not newest <= t < np.inf:
+            raise InputError(f"an estimate's time must be from the newest reading's on, {newest} s, not {t}")
+        before = stepper.belief
+        try:
+            stepper.step_to(t)
+            memory, work = stepper.engine.memory, stepper.engine.work
+            mean, covariance = work.mean[None].copy(), work.covariance[None].copy()
+            (yaw,), (speed,) = motion_of(memory["mode"], mean)
+            age = t - float(memory["used_t"])
+        finally:
+            stepper.belief = before
+        east, north = (mean[0, :2] + self._start).tolist()
+        lat, lon, _ = self.frame.to_earth(east, north) if self.frame else _ABSENT
+        spread = covariance[0, :2, :2], float(heading_variances(mean, covariance)[0])
+        return VehicleEstimate(t, float(lat), float(lon), east, north, float(yaw), float(speed), *spread, age)
+
+    def _add(self, sensor: int, *reading: float) -> bool:
+        try:
+            values = np.array(reading, float)
+        except (TypeError, ValueError):
+            raise InputError(f"a reading must hold numbers, not {reading}") from None
+        if sensor != _GPS and (np.abs(values[1:]) > LARGEST_READING).any():
+            raise InputError(f"no vehicle gives the reading {reading[1:]}; use metres, seconds and radians")
+        return self._timeline.add(float(values[0]), cast(Any, sensor), values)
