@@ -4,6 +4,7 @@ import bz2
 import re
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numba
@@ -45,7 +46,7 @@ search_at_once(walls, beams)
 def update_time(grid, scans, particles, sensor_model, threads=1):
     """Motion, weighting, the estimate and resampling, at every scan of a real drive."""
     settings = resolve({"filter": {"particles": particles, "beams": 60, "sensor_model": sensor_model}})
-    steps = [relative(a.odometry, b.odometry) for a, b in zip(scans, scans[1:], strict=False)]
+    steps = [relative(a.odometry, b.odometry) for a, b in pairwise(scans)]
     pose = wayfix.Localizer(grid).step(*scans[0]).pose
     times = []
     for _ in range(4):

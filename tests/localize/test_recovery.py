@@ -240,3 +240,14 @@ def test_what_has_moved_is_marked_and_nothing_else():
     assert (at_crate | behind_desk).all()
     assert gone.shape[1] >= 6
     assert (np.abs(gone.T - [6.35, 4.95]) < [1.4, 0.6]).all()
+
+
+def test_a_few_rangefinders_beside_a_lidar_do_not_delay_recovery():
+    lidar_case, ranger = office_tour(), drive(office(), OFFICE_TOUR, lidar(50, beams=3, reach=4.0, name="ranger"))
+    both = [scan for pair in zip(lidar_case.scans, ranger.scans, strict=True) for scan in pair]
+    case = kidnapped(
+        lidar_case._replace(scans=both, truth=lidar_case.truth.repeat(2, 0)), slice(400), slice(1400, 1800)
+    )
+    result = run(case.grid, case.scans, case.truth[0])
+    assert settled(distance(result, case.truth) < 0.1) <= 420
+    assert result.summary["tracking"] > 0.9

@@ -18,6 +18,8 @@ from wayfix.models.functions import call_function
 OK, RAISED, NOT_FINITE = range(3)
 WIDEST_ANGLE = 2.0
 """Sigma points keep this near to the mean [rad], since past π they would wrap and look close again."""
+UNKNOWN_ANGLE = 2.8
+"""Past this variance [rad²] the bends shift the mean no further: a robot of unknown heading goes nowhere, not back."""
 _index_at = record_reader(np.dtype([("value", np.int64)]))
 
 
@@ -85,7 +87,10 @@ def moments(work: Any, m: int, draws: int, reach: float, noise: Matrix, noise_sc
         bends = from_row(w.slopes, size)
         combine(bends, 1.0, ahead, -1.0, centre, size, m)
         combine(bends, 1.0 / reach, bends, -1.0, w.slopes, size, m)
-        w.spare[0, 0] = 1.0 / reach
+        widest = UNKNOWN_ANGLE
+        for which in span(work.angle_count):
+            widest = max(widest, w.covariance[angle_index(work, which), angle_index(work, which)])
+        w.spare[0, 0] = UNKNOWN_ANGLE / (widest * reach)
         row_product(w.whitened, 0.0, 1.0, transposed(matrix_at(address_of(w.spare), 0)), bends, size, m)
         terms += size
     rest = from_row(w.slopes, n)

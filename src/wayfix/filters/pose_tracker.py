@@ -26,6 +26,7 @@ WIDE_SLACK = np.diag([0.15, 0.15, 0.15]) ** 2
 WORSE = 0.08  # a rise in misfit from one scan to the next that puts odometry in doubt
 LEAST_TRAVEL = 0.01  # metres and radians of noise that keep a standing cloud from collapsing under `every_scan`
 OUTLINE_BEAMS = 30  # the fewest that outline a room
+LIDAR_PATIENCE = 20  # scans of a sparse sensor after which it stands in for a lidar that has gone quiet
 GENTLE = 0.15  # the strength of updates while the cloud has several modes, so that none dies by chance
 
 
@@ -48,10 +49,11 @@ class PoseTracker:
         self.overruled = False
         self.updated = False
         """Whether the last scan brought a full update."""
+        self._since_lidar = LIDAR_PATIENCE
         self.blind_scans = 0
         """Scans in a row with too few returns to judge."""
         self.fit: Fit | None = None
-        """None if the last scan was blind."""
+        """None if the last scan was blind or not needed."""
         self._misfits: dict[str, float] = {}
         self._beams: dict[str, Array] = {}  # each laser's last
         self._odometry: Pose | None = None
@@ -78,7 +80,11 @@ class PoseTracker:
         before, last_step, laser = self.pose, self.step, scan.laser.name
         self.reported = self._take_odometry(scan)
         moved, seeing = self.step != AT_REST, beams.shape[1] >= _least_returns(len(scan.ranges))
-        self.updated, self.fit, self.blind_scans = False, None, 0 if seeing else self.blind_scans + 1
+        self.updated, self.fit = False, None
+        self._since_lidar = 0 if seeing and len(scan.ranges) >= OUTLINE_BEAMS else self._since_lidar + 1
+        if len(scan.ranges) < OUTLINE_BEAMS and self._since_lidar < LIDAR_PATIENCE:
+            return  # beside a lidar that sees, a few beams would add only their own chance misfits
+        self.blind_scans = 0 if seeing else self.blind_scans + 1
         if not self.placed:
             return
         if not seeing and self.blind_scans < len(self._misfits) + (laser not in self._misfits):

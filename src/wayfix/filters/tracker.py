@@ -219,8 +219,9 @@ def learn_and_follow(log: TrackLog, settings: TrackSettings) -> tuple[dict[str, 
 
         # With too little noise the filter loses the object, and the likelihood no longer points the way.
         agile = {name: AGILE_NOISE.get(name, value) for name, value in guess.items()}
+        noisy = {name: value * (1 if name in AGILE_NOISE else 6) for name, value in guess.items()}
         first_guess = max(
-            guess, agile, key=lambda noises: np.maximum(run(**noises).log_likelihoods, np.log(CLUTTER)).sum()
+            guess, agile, noisy, key=lambda noises: np.maximum(run(**noises).log_likelihoods, np.log(CLUTTER)).sum()
         )
         best = learn(run, first_guess, doubt=1.0, clutter=CLUTTER, tolerance=0.5)
         rounded = {name: float(f"{value:.3g}") for name, value in _capped(best).items()}

@@ -76,7 +76,7 @@ class Watch:
             self.trust = max(self.trust - 2 * novelty, 0.0)
         if elapsed > 0:
             self._period = elapsed if self._period == math.inf else self._period + 0.05 * (elapsed - self._period)
-        if not tracker.blind_scans:
+        if fit is not None or not (tracker.placed or tracker.blind_scans):
             if self.rivals.count and fit is not None and (tracker.updated or self._hearings < HEARINGS):
                 self._hear_rivals(beams, fit)
             if self._recovery or not tracker.placed:

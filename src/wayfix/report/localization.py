@@ -15,6 +15,7 @@ from wayfix.models.scan import END_X, END_Y, pick_beams
 from wayfix.report import figure as style
 from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.figure import Figure, ellipse_outlines, faded, map_figure
+from wayfix.report.frames import moving, robot_outline
 from wayfix.report.page import Page
 
 REPLAY_STOPS, REPLAY_BEAMS, MOST_STRETCHES = 400, 240, 200
@@ -109,8 +110,7 @@ def _add_replay(page: Page, run: Run, grid: OccupancyGrid) -> None:
         beams = pick_beams(scan, REPLAY_BEAMS).astype(float)
         ends.append(transform(run.poses[row], beams[END_X], beams[END_Y]))
     clouds = [snapshot.particles.T for snapshot in snapshots]
-    outline = np.array([0.35, -0.2, -0.1, -0.2, 0.35]), np.array([0, 0.18, 0, -0.18, 0])
-    robots = [transform(run.poses[row], *outline) for row in rows]
+    robots = [robot_outline(run.poses[row]) for row in rows]
     rings = [ellipse_outlines(run.poses[None, row, :2], run.covariances[None, row, :2, :2]) for row in rows]
 
     wide, close = (
@@ -118,22 +118,18 @@ def _add_replay(page: Page, run: Run, grid: OccupancyGrid) -> None:
         Figure("Particles", "x [m]", "y [m]", equal=True, height=560),
     )
     wide.line(*_path(run, run.status != LOST), "estimate", faded(style.ESTIMATE, 0.3), width=1)
-    _animate(wide.points([], [], "scan", style.READINGS, size=3.5), ends)
-    _animate(wide.points([], [], "particles", style.PURPLE, size=3), clouds)
-    _animate(wide.add("robot", mode="lines", fill="toself", line={"color": style.BLACK, "width": 2}), robots)
-    _animate(close.points([], [], "particles", style.PURPLE, size=5, opacity=0.6), clouds)
-    _animate(close.line([], [], "95% ellipse", style.ESTIMATE), rings)
-    _animate(close.points([], [], "estimate", style.BLACK, size=9, symbol="x"), list(run.poses[rows, :, None]))
+    moving(wide.points([], [], "scan", style.READINGS, size=3.5), ends)
+    moving(wide.points([], [], "particles", style.PURPLE, size=3), clouds)
+    moving(wide.add("robot", mode="lines", fill="toself", line={"color": style.BLACK, "width": 2}), robots)
+    moving(close.points([], [], "particles", style.PURPLE, size=5, opacity=0.6), clouds)
+    moving(close.line([], [], "95% ellipse", style.ESTIMATE), rings)
+    moving(close.points([], [], "estimate", style.BLACK, size=9, symbol="x"), list(run.poses[rows, :, None]))
     names = ["tracking", *(name for name, _ in STATUS_COLOURS.values())]
     labels = [f"{run.t[row] - run.t.min():.1f} s, scan {row + 1:,}: {names[run.status[row]]}" for row in rows]
     caption = (
         "Scan points should lie on the walls. The ellipse is wider than the cloud, as it holds the map's coarseness."
     )
     page.heading("Replay").figures(wide, close, slider=labels, caption=caption)
-
-
-def _animate(figure: Figure, frames: list[Any]) -> None:
-    figure.animate(x=[frame[0] for frame in frames], y=[frame[1] for frame in frames])
 
 
 def _add_uncertainty(page: Page, run: Run) -> None:
