@@ -132,7 +132,8 @@ def plan(
     places = landmark_places(landmarks)
     roadmap = BeliefRoadmap(load_map(map), settings, landmarks=places, keepout=keepout, threads=threads)
     robot = roadmap.robot
-    routes = {name: roadmap.route(planner.start, planner.goal, name) for name in {planner.objective: 0, "shortest": 0}}  # type: ignore[arg-type]
+    routes: dict[str, Route] = {planner.objective: roadmap.route(planner.start, planner.goal)}
+    routes.setdefault("shortest", roadmap.route(planner.start, planner.goal, "shortest"))
     driven = progress(list(routes), "Driving") if planner.trials else []
     drives = {name: drive(robot, routes[name], planner.trials) for name in driven}
 

@@ -46,9 +46,10 @@ class FreeSpace:
         """Square metres."""
         return float(np.count_nonzero(self.fits) * self.grid.resolution**2)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Array:
-        """Uniform points (count, 2)."""
-        cells = np.flatnonzero(self.fits)
+    def sample(self, count: int, rng: np.random.Generator, gap: float = 0.0) -> Array:
+        """Uniform points (count, 2) with at least that gap, unless no place has it."""
+        cells = np.flatnonzero(self.fits & (self.squared >= int(np.searchsorted(self.gap_of, gap))))
+        cells = cells if len(cells) else np.flatnonzero(self.fits)
         if not len(cells):
             raise InputError(f"a robot of radius {self.radius:g} m fits nowhere in the map's free space")
         row, column = np.divmod(cells[rng.integers(len(cells), size=count)], self.fits.shape[1])

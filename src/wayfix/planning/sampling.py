@@ -38,10 +38,10 @@ def nodes_at(robot: Robot, points: Array) -> Array:
 def sample_nodes(robot: Robot, count: int, rng: np.random.Generator) -> Array:
     """Nodes (count, 3). The sensor is simulated at the candidates alone, never over the whole map."""
     if robot.planner.sampling == "uniform":
-        return nodes_at(robot, robot.space.sample(count, rng))
+        return nodes_at(robot, robot.space.sample(count, rng, robot.planner.margin))
     accepted, top = np.zeros((0, 2)), 0.0
     while len(accepted) < count:
-        points = robot.space.sample(max(count, 200), rng)
+        points = robot.space.sample(max(count, 200), rng, robot.planner.margin)
         gains = gain(robot.scan_information(np.column_stack([points, rng.uniform(-np.pi, np.pi, len(points))])))
         top = max(top, np.quantile(gains, 0.98), 1e-9)
         chance = LEAST_CHANCE + (1 - LEAST_CHANCE) * (gains / top) ** 2

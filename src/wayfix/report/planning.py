@@ -34,7 +34,8 @@ def _layer(figure: Figure, field: Field, values: Array, label: str, **trace: Any
 def gain_figure(title: str, grid: OccupancyGrid, field: Field, height: int | None = None) -> Figure:
     """The information that one scan gains, pale enough to draw on."""
     figure, scale = map_figure(title, height=height), [[0, "#ffffff"], [1, "#8fd0b4"]]
-    _layer(figure, field, field.gain, "gain of one scan [nats]", colorscale=scale, zmin=0, hoverongaps=False)
+    top = float(np.nanmax(field.gain, initial=1))
+    _layer(figure, field, field.gain, "gain of one scan [nats]", colorscale=scale, zmin=0, zmax=top, hoverongaps=False)
     return figure.map(grid, over=True)
 
 
@@ -129,7 +130,8 @@ def failure_words(route: Route, max_std: float) -> str:
     else:
         cause = f"it passes {max(worst['gap'], 0):.2f} m from a wall with an uncertainty of {worst['std']:.2f} m"
     others = f" (the worst of {len(failures)} stretches)" if len(failures) > 1 else ""
-    return f"from {worst['from']:.1f} to {worst['to']:.1f} m along it{others}: at {worst['x']:.2f},{worst['y']:.2f} {cause}"
+    stretch = f"from {worst['from']:.1f} to {worst['to']:.1f} m along it{others}"
+    return f"{stretch}: at {worst['x']:.2f},{worst['y']:.2f} {cause}"
 
 
 def add_failures(page: Page, route: Route, most: int = 20) -> None:

@@ -65,7 +65,7 @@ class PlannerSettings(Section):
     """How many times that uncertainty must fit between the robot and a wall, beyond the margin."""
     margin: Length = 0.1
     """What the robot's edge keeps from walls for its steering errors [m]."""
-    room: Length = 0.4
+    room: Length = 0.3
     """A metre driven with less than this to a wall counts as up to two, except on the shortest route [m]."""
 
     sampling: Literal["sensor", "uniform"] = "sensor"

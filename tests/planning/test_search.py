@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import dijkstra
+
+import wayfix
+from wayfix.jobs.studies.quadrotor import GOAL, START, hall
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.planning.free_space import FreeSpace
+from wayfix.planning.roadmap import Roadmap
+from wayfix.planning.robot import Robot, bare_edges
+from wayfix.planning.route import route_through
+from wayfix.planning.search import TIE, best_path
+from wayfix.settings.file import resolve
+from wayfix.sim.world import draw_world
+
+
+def simple_paths(pairs, path, goal):
+    if path[-1] == goal:
+        yield path
+        return
+    for node in pairs[pairs[:, 0] == path[-1], 1]:
+        if node not in path:
+            yield from simple_paths(pairs, [*path, node], goal)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_search_finds_the_best_of_all_routes(seed):
+    rng = np.random.default_rng(seed)
+    settings = resolve({"planner": {"max_std": 0.25, "fov_deg": 200}, "motion": {"turn_std": 0.03}})
+    robot = Robot(draw_world((24, 24), []), settings, rng.uniform(3, 21, (9, 2)))
+    nodes = np.column_stack([np.vstack([[6, 12], rng.uniform(5, 19, (6, 2)), [18, 12]]), np.zeros(8)])
+    pairs = Roadmap(robot.space, nodes[:, :2], 4, 0).pairs
+    pairs = np.vstack([pairs, pairs[:, ::-1]])
+    edges = robot.edges(nodes, pairs, stretch=1)
+
+    def toll(route):
+        return np.diff(route.distances) @ (1 + (route.std[1:] / 0.25) ** 2) if route.safe else np.inf
+
+    scores = {
+        "shortest": (lambda route: route.length, 1),
+        "goal": (lambda route: route.std[-1] ** 2, TIE),
+        "worst": (lambda route: route.std[1:].max() ** 2, TIE),
+        "safe": (toll, 1),
+    }
+    every = [route_through(robot, nodes[path]) for path in simple_paths(pairs, [0], 7)]
+    assert len(every) > 10
+    for objective, (score, tie) in scores.items():
+        graph = bare_edges(nodes, pairs) if objective == "shortest" else edges
+        path = best_path(nodes, graph, (0, 7), objective, robot.prior(), robot.planner, robot.motion)
+        assert (path[0], path[-1]) == (0, 7)
+        assert score(route_through(robot, nodes[path])) <= min(map(score, every)) * tie * 1.002, objective
+
+
+def test_a_star_agrees_with_dijkstra(data):
+    roadmap = wayfix.BeliefRoadmap(data / "intel" / "map.yaml", {"planner": {"sampling": "uniform"}})
+    robot, edges = roadmap.robot, bare_edges(roadmap.nodes, roadmap.edges.pairs)
+    lengths = dijkstra(coo_array((edges.lengths, tuple(edges.pairs.T)), (1000, 1000)), indices=0)
+    for goal in range(1, 1000, 37):
+        path = best_path(roadmap.nodes, edges, (0, goal), "shortest", robot.prior(), robot.planner, robot.motion)
+        found = np.hypot(*np.diff(roadmap.nodes[path, :2], axis=0).T).sum() if len(path) else np.inf
+        assert found == pytest.approx(lengths[goal])
+
+
+@pytest.mark.parametrize("radius", [0, 0.07, 0.3])
+def test_clear_lines_keep_the_radius_from_every_wall(radius):
+    rng = np.random.default_rng(0)
+    cells = np.where(rng.random((50, 60)) < 0.01, rng.choice([100, -1], (50, 60)), 0)
+    space = FreeSpace(OccupancyGrid(cells, 0.1), radius)
+    starts = space.sample(400, rng)
+    ends = starts + rng.normal(0, 0.6, starts.shape)
+    points = starts + np.linspace(0, 1, 200)[:, None, None] * (ends - starts)
+    walls = (np.argwhere(cells != 0)[:, ::-1] + 0.5) * 0.1
+    nearest = np.linalg.norm((np.abs(points[:, :, None] - walls) - 0.05).clip(0), axis=-1).min(axis=(0, 2))
+    nearest = np.minimum(nearest, np.minimum(points, (6, 5) - points).min(axis=(0, 2)))
+    clear = space.clear(starts, ends)
+    assert 50 < clear.sum() < 350
+    assert (nearest[clear] > radius).all()
+    assert (nearest[~clear] < radius + 0.15).all()
+
+
+def test_no_line_slips_through_a_diagonal_wall_one_cell_thin():
+    space = FreeSpace(OccupancyGrid(np.eye(40, dtype=bool), 0.1), 0)
+    along = np.linspace(0.5, 3.5, 301)
+    assert not space.clear(
+        np.column_stack([along + 0.3, along - 0.3]), np.column_stack([along - 0.3, along + 0.3])
+    ).any()
+
+
+@pytest.mark.parametrize("refine", [True, False])
+def test_a_narrow_door_is_found_with_few_nodes(refine):
+    grid = draw_world((20, 20), [(10, 0, 10.1, 15), (10, 15.5, 10.1, 20)])
+    route = wayfix.BeliefRoadmap(grid, {"planner": {"nodes": 5}}).route((2, 2), (18, 2), "shortest", refine=refine)
+    assert not route.blocked.any()
+    assert route.length < (1.03 if refine else 1.1) * 2 * np.hypot(8, 13.2)
+
+
+def test_sensor_sampling_beats_uniform_at_small_node_counts():
+    grid, means = hall(), {}
+    for sampling in "sensor", "uniform":
+        planner = {"nodes": 30, "sampling": sampling}
+        roadmaps = (wayfix.BeliefRoadmap(grid, {"seed": seed, "planner": planner}) for seed in range(40))
+        means[sampling] = np.mean([one.route(START, GOAL, "goal", refine=False).std[-1] for one in roadmaps])
+    print(means)
+    assert means["sensor"] < 0.95 * means["uniform"]
+
+
+def test_one_roadmap_serves_any_prior_and_objective():
+    roadmap = wayfix.BeliefRoadmap(hall(), {"planner": {"nodes": 500}})
+    routes = {name: roadmap.route(START, GOAL, name) for name in ("safe", "goal", "worst", "shortest")}
+    assert min(routes, key=lambda name: routes[name].length) == "shortest"
+    assert routes["goal"].std[-1] <= 1.02 * min(route.std[-1] for route in routes.values())
+    assert routes["worst"].std[1:].max() <= 1.02 * min(route.std[1:].max() for route in routes.values())
+    sure, vague = (roadmap.route((15, 10), (16, 10), prior=np.eye(3) * variance) for variance in (1e-4, 0.1))
+    assert sure.safe and sure.length == pytest.approx(1, abs=0.01)
+    assert not vague.safe
+
+
+def test_a_quadrotor_looks_at_the_wall_that_a_wheeled_robot_passes():
+    def route(vehicle):
+        planner = {"vehicle": vehicle, "fov_deg": 50, "nodes": 300}
+        return wayfix.BeliefRoadmap(hall(), {"planner": planner}).route((3, 4), (3, 14), "shortest")
+
+    wheeled, quadrotor = route("wheeled"), route("quadrotor")
+    assert wheeled.poses[:, 2] == pytest.approx(np.pi / 2)
+    assert (np.cos(quadrotor.poses[:, 2]) < -0.5).all()
+    assert quadrotor.std.max() < 0.3 * wheeled.std.max()
