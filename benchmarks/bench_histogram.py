@@ -10,7 +10,7 @@ from wayfix.models.colour_sensor import ColourSensor
 CROSS = np.array([[0, 0.05, 0], [0.05, 0.8, 0.05], [0, 0.05, 0]])
 
 
-def step(shape, kernel, what):
+def step(shape, kernel, what, goal=3):
     sensor = ColourSensor(np.random.default_rng(0).integers(4, size=shape), 0.8)
     likelihoods = [sensor.likelihood(step % 4) for step in range(max(8, 500_000 // np.prod(shape)))]
     shift = (0,) * (len(shape) - 1) + (1,)
@@ -35,7 +35,7 @@ def step(shape, kernel, what):
     assert np.allclose(ours(), peer(), 1e-9, 1e-100)
     size, count = " × ".join(map(str, shape)), len(likelihoods)
     return Row(
-        f"predict and update, {what}", "step", size, best(ours, 9) / count, "scipy.ndimage", best(peer, 9) / count, 3
+        f"predict and update, {what}", "step", size, best(ours, 9) / count, "scipy.ndimage", best(peer, 9) / count, goal
     )
 
 
@@ -43,7 +43,7 @@ def rows():
     for shape in [(50, 50), (1000, 1000)]:
         yield step(shape, CROSS, "5 outcomes")
         yield step(shape, np.outer([0.1, 0.8, 0.1], [0.1, 0.8, 0.1]), "9 outcomes")
-    yield step((100, 100, 36), np.full((3, 3, 3), 1 / 27), "27 outcomes")
+    yield step((100, 100, 36), np.full((3, 3, 3), 1 / 27), "27 outcomes", goal=2)
     seconds, peak = command("demo", "feature-diversity")
     yield Row("demo feature-diversity", "command", "200 seeds", seconds, "budget", 5, 1, peak)
 

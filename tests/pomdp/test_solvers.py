@@ -142,3 +142,9 @@ def test_the_simulator_s_intervals_cover_the_true_value(models, name):
     assert sum(one.low <= SETTLED[name] <= one.high for one in found) >= 16
     assert np.std([one.mean for one in found]) == pytest.approx((found[0].high - found[0].mean) / 1.96, rel=0.5)
     assert policy.simulate(400, threads=1) == found[0]
+
+
+def test_a_large_constant_in_the_rewards_costs_no_precision(models):
+    tiger = load_pomdp(models / "tiger.aaai.pomdp")
+    result = solve(POMDP(tiger.transitions, tiger.sensor, tiger.rewards + 1e8, 0.75), settings=rounds(200))
+    assert (result.lower_bound - 4e8, result.upper_bound - 4e8) == pytest.approx((1.9334, 1.9334), abs=1.1e-3)

@@ -50,8 +50,8 @@ def stencil_for(
     offsets = steps @ np.append(np.cumprod(sizes[:0:-1])[::-1], 1)
     spare = (0, -len(steps) % 3)
     lists = np.flatnonzero(border), targets[entry, cell], np.ravel_multi_index(cells, shape)[cell]
-    edges, targets, sources = (part.astype(np.uint32) for part in lists)
-    return Stencil(np.pad(offsets, spare, "edge"), np.pad(chances, spare), edges, targets, sources, chances[entry])
+    edges, ends, sources = (part.astype(np.uint32) for part in lists)
+    return Stencil(np.pad(offsets, spare, "edge"), np.pad(chances, spare), edges, ends, sources, chances[entry])
 
 
 def _steps(

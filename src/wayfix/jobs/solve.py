@@ -69,7 +69,9 @@ class Solution(Result):
             "The policy earns at least": f"{self.lower_bound:.6g}",
             "No policy beats": f"{self.upper_bound:.6g}",
         }
-        headline |= {"Gap": f"{facts['gap']:.2g}", "First action": facts["first_action"]}
+        headline["Gap"] = f"{facts['gap']:.2g}"
+        if "first_action" in facts:
+            headline["First action"] = facts["first_action"]
         page.facts(headline).paragraph(". ".join(self.lines()[:-1]) + ".")
         if isinstance(model, Navigation):
             costs, actions = self._on_grid(model)
@@ -88,7 +90,8 @@ class Solution(Result):
             page.heading("States" if model.states <= 200 else "The first 200 states").table(
                 ["state", "value", "action"], rows
             )
-        return draw.add_bounds(page, self.history)
+        solved_outright = not isinstance(model, POMDP) and facts["stopped_by"] == "precision"
+        return page if solved_outright else draw.add_bounds(page, self.history)
 
     def write(self, folder: Path) -> None:
         policy = self.policy
@@ -162,8 +165,9 @@ def solve(
     if problem.cost:
         summary |= {"cost_lower_bound": 0.0 - upper, "cost_upper_bound": 0.0 - lower}
     summary |= {"stopped_by": done.stopped_by, "seconds": spent, "rounds": done.rounds}
-    first = policy.actions[(policy.vectors * problem.start).sum(1).argmax()]
-    summary |= {"vectors": len(policy.vectors), "first_action": problem.action_name(first)}
+    summary["vectors"] = len(policy.vectors)
+    if isinstance(problem, POMDP) or problem.start.max() == 1:  # else it depends on the state that is seen
+        summary["first_action"] = problem.action_name(policy.actions[(policy.vectors * problem.start).sum(1).argmax()])
     summary |= {"discount": problem.discount, "horizon": options.horizon}
     summary |= {"states": problem.states, "actions": problem.actions}
     if isinstance(problem, POMDP):

@@ -38,6 +38,8 @@ class Iteration(Solver):
         self.stages = [(q, np.arange(self.model.actions)) for q in stages]
         self.lower = float((stages[0].max(0) * self.model.start).sum())
         self.upper = self.lower + gap
+        if not self.horizon:  # the best reward at every step, which is tighter while values still move fast
+            self.upper = min(self.upper, float(self.model.rewards.max()) / (1 - self.model.discount))
 
 
 def action_values(model: MDP, values: Array) -> Array:

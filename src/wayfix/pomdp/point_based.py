@@ -33,12 +33,16 @@ class Anytime(Solver):
         self.precision, self.threads = precision, threads
         self.unrolled = Unrolled(model, horizon) if horizon else None
         model = self.unrolled.model if self.unrolled else model
-        self.model, ceiling, self.floor = tables_of(model), mdp.ceiling(model), mdp.floor(model)
+        # The search is in float32, so it works on values less that of the best blind policy.
+        blind, tables = mdp.blind(model), tables_of(model)
+        self.offset = offset = float((blind * model.start).sum(1).max())
+        self.model = tables._replace(rewards=tables.rewards - offset * (1 - model.discount))
+        ceiling, self.floor = mdp.ceiling(model) - offset, mdp.floor(model) - offset
         self.span = max(float(ceiling.max() - self.floor.min()), 1e-30)
         below, above = np.random.default_rng(seed).spawn(2)
-        self.below = LowerBound(self.model, bands_of(model), model.start, self.floor, mdp.blind(model), below)
+        self.below = LowerBound(self.model, bands_of(model), model.start, self.floor, blind - offset, below)
         self.above = UpperBound(self.model, model.start, ceiling, above)
-        self.lower, self.upper = self.below.proved.value, self.above.value
+        self._note_bounds()
         self.searches = self.allowed = self.lent = 0
         self.paths: list[tuple[Rows, Array]] = []
         self.proof_seconds = 0.0
@@ -46,7 +50,7 @@ class Anytime(Solver):
     def _work(self) -> Iterator[None]:
         below = self.below
         while self.upper - self.lower > self.precision:
-            since, nearly = below.work - below.proved_at, self.upper - below.hope <= self.precision
+            since, nearly = below.work - below.proved_at, self.above.value - below.hope <= self.precision
             if since > (below.proof_work if nearly else max(4 * below.proof_work, below.proved_at // 3)):
                 self._prove()
             else:
@@ -59,12 +63,15 @@ class Anytime(Solver):
     def finish(self) -> None:
         if self.upper - self.lower > self.precision and self.below.work > self.below.proved_at:
             self._prove()
-        stage = self.below.proved.vectors, self.below.proved.actions
-        self.stages = self.unrolled.stages(stage, self.floor) if self.unrolled else [stage]
+        stage = self.below.proved.vectors + self.offset, self.below.proved.actions
+        self.stages = self.unrolled.stages(stage, self.floor + self.offset) if self.unrolled else [stage]
+
+    def _note_bounds(self) -> None:
+        self.lower, self.upper = self.below.proved.value + self.offset, self.above.value + self.offset
 
     def _aim(self) -> tuple[float, Guide]:
         """The gap that is left, and tolerances in proportion to it."""
-        gap = max(self.upper - self.below.hope, self.precision / 2, 1e-12 * self.span)
+        gap = max(self.above.value - self.below.hope, self.precision / 2, 1e-12 * self.span)
         # A loose upper bound must not keep the lower one coarse for ever.
         scale = gap * 40 / max(self.searches, 40)
         margin = 1e-3 * scale * (1 - self.model.discount)
@@ -73,7 +80,8 @@ class Anytime(Solver):
     def _prove(self) -> None:
         began, (gap, guide) = time.perf_counter(), self._aim()
         self.below.prove(guide, min(0.01 * gap, 1e-4 * self.span))
-        self.lower, self.proof_seconds = self.below.proved.value, time.perf_counter() - began
+        self.proof_seconds = time.perf_counter() - began
+        self._note_bounds()
 
     def _search(self) -> None:
         self.searches += 1
@@ -82,7 +90,7 @@ class Anytime(Solver):
         (gap, guide), paths, self.paths = self._aim(), self.paths, []
         sides = [partial(self._raise, guide, paths, work), partial(self._press, self.below.view(), guide, gap)]
         in_threads(lambda side: side(), sides, self.threads)
-        self.upper = self.above.value
+        self._note_bounds()
 
     def _raise(self, guide: Guide, paths: list[tuple[Rows, Array]], work: int) -> None:
         below, until = self.below, self.below.work + work
@@ -115,7 +123,7 @@ class PBVI(Anytime):
         sweeps = min(int(2 / (1 - self.model.discount)), 40)
         while not self.above.informed:
             self.above.inform(self.precision * (1 - self.model.discount), self.above.work + LONGEST_ROUND)
-            self.upper = self.above.value
+            self._note_bounds()
             yield
         barren = 0
         while self.upper - self.lower > self.precision and barren < 20:

@@ -11,7 +11,7 @@ from wayfix.core.compiled import kernel
 from wayfix.core.errors import InputError, way_out, within_limit
 from wayfix.core.parallel import in_threads
 from wayfix.core.types import Array
-from wayfix.pomdp.beliefs import Tables, observe, pick, predict, sample, score, signed, support, tables_of
+from wayfix.pomdp.beliefs import Rows, Tables, observe, pick, predict, sample, score, signed, support, tables_of
 from wayfix.pomdp.model import MDP, POMDP, distribution
 from wayfix.pomdp.solver import Stage
 
@@ -72,8 +72,7 @@ class Policy:
         names = model.observation_names if isinstance(model, POMDP) else model.state_names
         taken = _index("action", action, model.action_names, model.actions)
         seen = _index("observation", observation, names, tables.observations)
-        predicted = predict(tables.moves, *self._belief, taken, self._zeros)
-        belief = observe(tables.sensor, *predicted, taken * model.states, seen)
+        belief = _advance(*self._belief, taken, seen, self._zeros, *tables.moves, *tables.sensor)
         if not len(belief[0]):
             raise InputError(f"observation {observation} cannot follow action {action} from the present belief")
         self._belief, self.step = belief, self.step + 1
@@ -143,6 +142,13 @@ def _index(kind: str, given: int | str, names: Sequence[str] | None, count: int)
         return int(given)
     hint = way_out(given, names) if names and isinstance(given, str) else f"use a number from 0 to {count - 1}"
     raise InputError(f"unknown {kind} {given!r}; {hint}")
+
+
+@kernel
+def _advance(states: Array, weights: Array, action: int, seen: int, zeros: Array, *rows: Array) -> tuple[Array, Array]:
+    """One step of the Bayes filter. The tables come as plain arrays, which a call from Python passes far sooner."""
+    states, weights = predict(Rows(rows[0], rows[1], rows[2]), states, weights, action, zeros)
+    return observe(Rows(rows[3], rows[4], rows[5]), states, weights, action * len(zeros), seen)
 
 
 @kernel

@@ -123,9 +123,11 @@ def add_grid(
     pixel = grid.resolution * np.ceil((high - low).max() / grid.resolution / MAX_SIDE + 1e-9)
     x, y = (np.arange(first, last + pixel / 2, pixel) for first, last in zip(low, high, strict=True))
     shades = grid.sample(costs, *np.meshgrid(x, y), np.nan).astype(np.float32)
-    figure = map_figure("Expected distance to the goal, and the way to go")
+    figure = map_figure("Expected distance to the goal, and the way to go", height=860)
     place = {"x0": float(x[0]), "dx": float(pixel), "y0": float(y[0]), "dy": float(pixel)}
     figure.heatmap(shades, "metres", reversescale=True, opacity=0.8, hoverongaps=False, **place).map(grid, over=True)
+    for axis, first, last in zip(("xaxis", "yaxis"), low, high, strict=True):
+        figure.layout[axis]["range"] = [float(first - 3 * pixel), float(last + 3 * pixel)]
     stride = int(max(np.ptp(rows), np.ptp(columns))) // ARROWS_ACROSS + 1
     row, column = (
         stride * at + stride // 2 for at in np.nonzero(actions[stride // 2 :: stride, stride // 2 :: stride] >= 0)
