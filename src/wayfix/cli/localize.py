@@ -21,6 +21,7 @@ def localize(
     odom_frame: str | None = None,
     base_frame: str | None = None,
     mount: Numbers = None,
+    write_bag: bool = False,
     common: Common = DEFAULTS,
 ) -> None:
     """Find where a robot was on a map, from lidar and odometry.
@@ -56,6 +57,8 @@ def localize(
         The robot's frame.
     mount
         The laser's X,Y,YAW on the base, in place of the log's own.
+    write_bag
+        Also write bag/, a ROS 2 bag of the map, scans, poses, particles and map to odom, for Foxglove or RViz.
     """
     from wayfix.jobs.localize import localize
     from wayfix.settings.file import UNSET
@@ -77,5 +80,6 @@ def localize(
         "beams": beams,
         "every_scan": every_scan,
         "sensor_model": sensor_model,
+        "write_bag": write_bag,
     }
     common.run("localize", localize, log, map, pose, reference=reference, smooth=smooth, changes=changes, **options)

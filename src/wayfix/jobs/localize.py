@@ -40,6 +40,8 @@ class Localization(Result):
     reference: Trajectory | None
     errors: Errors | None
     """Of the poses that are not lost, as evo scores trajectory.tum."""
+    bag_of: LaserLog | None = None
+    """The scans, if `save` is to write them into a bag with the results."""
 
     sections = ("start", "log", "motion", "laser", "filter")
 
@@ -108,6 +110,10 @@ class Localization(Result):
         decimals = dict.fromkeys(["x", "y", "yaw"], 6) | dict.fromkeys(["var_x", "cov_xy", "var_y", "var_yaw"], 10)
         write_table(folder / "estimates.csv", columns, decimals | {"fit": 3})
         write_tum(folder / "trajectory.tum", self.trajectory)
+        if self.bag_of:
+            from wayfix.io.replay_bag import write_replay_bag
+
+            write_replay_bag(folder / "bag", self.run, self.bag_of, self.map)
 
     def _verdict(self) -> str:
         tracking, uncertain, lost = (self.summary[status] for status in STATUSES)
@@ -128,6 +134,7 @@ def localize(
     every_scan: bool | None = None,
     sensor_model: str | None = None,
     smooth: bool | None = None,
+    write_bag: bool = False,
     settings: SettingsSource = None,
     seed: int | None = None,
     threads: int | None = None,
@@ -135,7 +142,7 @@ def localize(
     """Find where a robot was at each scan of a bag, a CARMEN log or a `LaserLog`.
 
     `start` is x, y and yaw at the first scan; without it, the map is searched. `reference` is a TUM file, a topic of
-    the bag or a `Trajectory`. It only scores the result.
+    the bag or a `Trajectory`. It only scores the result. With `write_bag`, saving it also writes a ROS 2 bag to view.
     """
     inputs = paths_among(settings, reference)
     changes = {"particles": particles, "beams": beams, "every_scan": every_scan, "sensor_model": sensor_model}
@@ -159,9 +166,8 @@ def localize(
     summary = {"log": Path(scans.name).name, **_describe(run), **(errors.summary() if errors else {})}
     summary |= {"findings": [finding._asdict() for finding in findings], "choices": scans.choices}
     inputs += (*scans.files, *map_files(map))
-    return Localization(
-        summary=summary, settings=settings, inputs=inputs, run=run, map=grid, reference=truth, errors=errors
-    )
+    extras: dict[str, Any] = {"reference": truth, "errors": errors, "bag_of": scans if write_bag else None}
+    return Localization(summary=summary, settings=settings, inputs=inputs, run=run, map=grid, **extras)
 
 
 def _found(run: Run) -> Trajectory:

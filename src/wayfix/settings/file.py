@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import tomli_w
 from pydantic import Field
 
+from wayfix.core.console import notices
 from wayfix.core.errors import InputError
 from wayfix.core.types import FilePath
+from wayfix.settings.amcl import SUFFIXES, read_amcl
+from wayfix.settings.batch import BatchSettings
 from wayfix.settings.fuse import FuseSettings
 from wayfix.settings.landmarks import LandmarkSettings
 from wayfix.settings.localize import FilterSettings, LaserSettings, MotionSettings, StartSettings
@@ -18,6 +22,7 @@ from wayfix.settings.planner import PlannerSettings
 from wayfix.settings.section import Section, read_toml, validated
 from wayfix.settings.solver import SolverSettings
 from wayfix.settings.track import TrackSettings
+from wayfix.settings.tune import TuneSettings
 
 FORMAT_VERSION = 1
 UNSET = object()
@@ -41,6 +46,8 @@ class Settings(Section):
     fuse: FuseSettings = Field(default_factory=FuseSettings)
     planner: PlannerSettings = Field(default_factory=PlannerSettings)
     solver: SolverSettings = Field(default_factory=SolverSettings)
+    tune: TuneSettings = Field(default_factory=TuneSettings)
+    batch: BatchSettings = Field(default_factory=BatchSettings)
     study: dict[str, Any] = Field(default_factory=dict)
     """The options of the study that `wayfix demo NAME` runs."""
 
@@ -56,14 +63,37 @@ SettingsSource: TypeAlias = Settings | Mapping[str, Any] | FilePath | None
 def resolve(source: SettingsSource = None, changes: Mapping[str, Any] | None = None) -> Settings:
     """Settings from a file, nested tables or an object, then `changes` such as {"filter.beams": 90}.
 
-    A change to None is no change, so that a job can pass its optional arguments as they are.
+    A file is a settings.toml, or AMCL's parameters. A change to None is no change, so that a job can pass its
+    optional arguments as they are.
     """
     if isinstance(source, str | PathLike):
-        source = validated(Settings, read_toml(source), source)
+        amcl = Path(source).suffix.lower() in SUFFIXES
+        source = _from_amcl(source) if amcl else validated(Settings, read_toml(source), source)
     elif not isinstance(source, Settings):
         source = validated(Settings, source or {}, "settings")
-    tables = source.model_dump(exclude_unset=True)
-    for key, value in (changes or {}).items():
+    return validated(Settings, _changed(source.model_dump(exclude_unset=True), changes or {}), "settings")
+
+
+def flattened(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested tables as changes, by SECTION.KEY."""
+    flat: dict[str, Any] = {}
+    for key, value in tables.items():
+        inner = flattened(value) if isinstance(value, Mapping) else None
+        flat |= {key: value} if inner is None else {f"{key}.{name}": one for name, one in inner.items()}
+    return flat
+
+
+def _from_amcl(path: FilePath) -> Settings:
+    changes, left_out = read_amcl(path)
+    settings = validated(Settings, _changed({}, changes), path)
+    lines = [f"{path}: from AMCL, " + (", ".join(f"{key}={value}" for key, value in changes.items()) or "nothing")]
+    lines += [f"  left out {', '.join(names)}: {reason}" for reason, names in left_out.items()]
+    notices.warning("\n".join(lines))
+    return settings
+
+
+def _changed(tables: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    for key, value in changes.items():
         if value is None:
             continue
         *sections, name = key.split(".")
@@ -75,4 +105,4 @@ def resolve(source: SettingsSource = None, changes: Mapping[str, Any] | None = N
         table[name] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
         if value is UNSET:
             del table[name]
-    return validated(Settings, tables, "settings")
+    return tables
