@@ -65,7 +65,7 @@ class _Stepper:
 
     def update(self, sensor: int, reading: Array, *_: object) -> None:
         tables = [NO_IMU, NO_WHEELS, NO_FIXES]
-        tables[sensor] = reading[None]
+        tables[sensor] = reading
         self.engine.advance(tables[0], tables[1], tables[2], nan, self._verdict, self.steps)
 
     def step_to(self, t: float) -> None:
@@ -99,10 +99,7 @@ class Fuser:
 
     def add_imu(self, t: float, gyro: ArrayLike | None = None, accel: ArrayLike | None = None) -> bool:
         """Three turn rates and three specific forces, in the IMU's own frame."""
-        parts = [np.ravel(_ABSENT if part is None else part) for part in (gyro, accel)]
-        if len(parts[0]) != 3 or len(parts[1]) != 3:
-            raise InputError("gyro and accel each take three numbers: x, y and z")
-        return self._add(_IMU, t, *parts[0].tolist(), *parts[1].tolist())
+        return self._add(_IMU, t, *_vector(gyro), *_vector(accel))
 
     def add_odometer(self, t: float, speed: float, turn_rate: float | None = None) -> bool:
         return self._add(_WHEELS, t, speed, nan if turn_rate is None else turn_rate)
@@ -147,9 +144,17 @@ class Fuser:
 
     def _add(self, sensor: int, *reading: float) -> bool:
         try:
-            values = np.array(reading, float)
+            t, *values = map(float, reading)
         except (TypeError, ValueError):
             raise InputError(f"a reading must hold numbers, not {reading}") from None
-        if sensor != _GPS and (np.abs(values[1:]) > LARGEST_READING).any():
+        if sensor != _GPS and any(abs(value) > LARGEST_READING for value in values):
             raise InputError(f"no vehicle gives the reading {reading[1:]}; use metres, seconds and radians")
-        return self._timeline.add(float(values[0]), cast(Any, sensor), values)
+        return self._timeline.add(t, cast(Any, sensor), [[t, *values]])
+
+
+def _vector(values: Any) -> Any:
+    try:
+        x, y, z = _ABSENT if values is None else values.tolist() if isinstance(values, np.ndarray) else values
+    except (TypeError, ValueError):
+        raise InputError("gyro and accel each take three numbers: x, y and z") from None
+    return x, y, z

@@ -39,6 +39,7 @@ def step(m: Any, t: float, verdicts: Array) -> int:
         status |= _take_wheels(m, work)
         _follow_acceleration(m, (w.mean[0, SPEED] - speed) / dt if COASTING not in (mode, was) else 0.0, dt)
         m.reversed = max(0.0, m.reversed - w.mean[0, SPEED] * dt) if mode == ALIGNED else 0.0
+        m.rolled += abs(w.mean[0, SPEED]) * dt if mode != COASTING else 0.0
         m.mode = mode
     m.t = t
     if m.waiting >= 0:
@@ -117,6 +118,12 @@ def _take_wheels(m: Any, work: Any) -> int:
     return update(work, sensor, 0, matrix_at(m.reading.ctypes.data, 0), 0, 0) if present else OK
 
 
+@helper
+def _is_stale(m: Any, t: float, east: float, north: float) -> bool:
+    """A table of all sensors repeats each fix until the next, and some receivers repeat their last in a tunnel."""
+    return east == m.fix_east and north == m.fix_north and (t < m.fix_t + 1.5 or m.rolled > 2.0)
+
+
 @routine
 def _add_imu(m: Any, imu: Array, i: int) -> None:
     t = imu[i, 0]
@@ -170,13 +177,12 @@ def advance(
         elif ended:
             due = t
         elif t < min(imu_t, wheels_t):
-            # A table of all sensors repeats each fix until the next.
-            repeated = ticking and t < m.fix_t + 1.5 and fixes[k, 1] == m.fix_east and fixes[k, 2] == m.fix_north
-            if repeated or t <= m.fix_t:
+            if (ticking and _is_stale(m, t, fixes[k, 1], fixes[k, 2])) or t <= m.fix_t:
                 k += 1
             elif m.waiting >= 0:
                 due = t
             else:
+                m.rolled *= fixes[k, 1] == m.fix_east and fixes[k, 2] == m.fix_north
                 m.waiting, m.fix_t, m.fix_east, m.fix_north, m.fix_std = k, t, fixes[k, 1], fixes[k, 2], fixes[k, 3]
                 k += 1
                 due = np.nan if ticking else t

@@ -23,7 +23,7 @@ COASTING_GATE = 100.0
 """With nothing else to go by, only a fix that no manoeuvre explains is rejected."""
 STAMP_JITTER = 0.01
 """Seconds by which a fix's stamp may be off, apart from the steady delay."""
-LEAST_DRIFT = 0.2
+LEAST_DRIFT = 0.15
 """However much fixes scatter, this share of their reported variance is taken to be slow."""
 QUICKEST_DRIFT, SLOWEST_DRIFT = 100.0, 1000.0
 """Bounds on the drift's time constant [s]."""
@@ -31,7 +31,7 @@ SMOOTHING = 1.5
 """Seconds of unexplained wander that count as scatter, so that the track follows such fixes without their jitter."""
 OUTAGE = 5.0
 """Seconds without a fix, after which the filter has to earn its trust anew."""
-SURPRISE = 7.0
+SURPRISE = 9.0
 _MEMORY, _LEAST_INFORMATION = 200.0, 1.0
 
 
@@ -112,8 +112,6 @@ def _learn_noise(m: Any, miss: complex, nis: float, gain: float, spread: float) 
     repeats = slope * (miss * m.echo.conjugate()).real
     evidence = slope * slope * (m.echo.real**2 + m.echo.imag**2)
     excess, kept = 0.5 * min(nis, GATE) - 1, 1 - elapsed / _MEMORY
-    if nis > SURPRISE:  # conditions change, as between open sky and buildings; then what was learned counts for less
-        kept *= 0.6
     m.echo = (1 - gain) * m.echo + miss
 
     m.scatter_information = max(kept * m.scatter_information, _LEAST_INFORMATION) + evidence + (1 - share) ** 2
@@ -124,6 +122,9 @@ def _learn_noise(m: Any, miss: complex, nis: float, gain: float, spread: float) 
         m.wander_information = max(kept * m.wander_information, _LEAST_INFORMATION) + part**2 * (evidence + share**2)
         change = part * (share * excess + repeats) / m.wander_information
         m.wander = min(max(m.wander * np.exp(min(max(change, -0.5), 0.7)), 2 * drift_share(m) / SLOWEST_DRIFT), 100.0)
+    if nis > SURPRISE:  # conditions change, as between open sky and buildings; then what was learned counts for less
+        m.scatter_information *= 0.6
+        m.wander_information *= 0.6
 
 
 @routine
@@ -132,7 +133,7 @@ def _keep_trust(m: Any, used: bool, miss: float, jumped: bool) -> None:
     elapsed = m.fix_t - m.judged_t
     most = min(m.patience, 3.0) if m.mode == COASTING else m.patience
     if used:
-        m.trust = min(m.trust + min(elapsed, OUTAGE), most)
+        m.trust = min(m.trust + (elapsed if elapsed < OUTAGE else 0.0), most)
         m.fixes, m.used_t = m.fixes + 1, m.fix_t
     elif m.used_t == m.judged_t:  # the first of a run
         m.trust = min(m.trust, most if elapsed < OUTAGE and jumped else 1.0)

@@ -27,6 +27,7 @@ _NUMBERS = {
     "speeding": "in the last step, with what a fix corrected",
     "top_speed": "of the last minutes",
     "reversed": "metres driven backwards, less those driven forwards since",
+    "rolled": "metres driven since the GPS last gave a new place",
     "speed_sum": "of the wheel speeds since the last step",
     "speed_age": "the sum of their times, counted from that step",
     "speed_count": "their number",

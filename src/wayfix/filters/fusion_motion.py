@@ -165,6 +165,8 @@ def _push(m: Any, t: float, rate: Vector, force: Vector, speed: float) -> None:
             # In a turn on a cambered road, part of the turn shows as pitch.
             c[SLOPE] = (_along(axes.left, m.gx, m.gy, m.gz) + 1e-3**2 + (0.05 * m.turn_rate) ** 2) * dt
             c[TILT_BIAS] += 1e-4**2 * dt
+    elif heard(m.speed, t) and max(abs(m.wheel_speed), abs(m.speed_sum)) < STILL:
+        c[SPEED] = STILL**2 * dt
     else:
         c[SPEED] = (1.0 if heard(m.speed, t) else _agility(m)) ** 2 * dt
         c[EAST] += c[SPEED] * dt * dt / 12
@@ -231,7 +233,8 @@ def _transition(m: Any, mean: Matrix, covariance: Matrix, dt: float, mode: int, 
     else:
         # Under a doubtful heading the vehicle falls short of the straight path, which linearizing leaves out.
         c[EAST] += 1.5 * (covariance[YAW, YAW] * speed) ** 2 * min(m.t - m.used_t, LONG_GAP) * dt
-        if m.had_wheels and not m.had_delay:  # without wheels, noise in the speed would pass for a delay
+        # With no sensor of speed or its change, noise in the speed would pass for a delay.
+        if (m.had_wheels or c[ACCEL_ON]) and not m.had_delay:
             m.had_delay, c[DELAY] = 1, m.delay_std**2
     if mode != COASTING:
         c[DELAY_SHIFT], m.delay = m.delay, 0.0

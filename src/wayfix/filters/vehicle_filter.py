@@ -83,7 +83,7 @@ class VehicleFilter:
             if MEMORY[name] == SIGNAL:
                 memory[name]["t"] = -np.inf
         memory["work"], memory["waiting"], memory["direction"] = self.work.address, -1, 1
-        memory["scatter"], memory["wander"] = 0.3, 0.02
+        memory["scatter"], memory["wander"], memory["trust"] = 0.3, 0.02, 2.0
         memory["mode"] = memory["control"][MODE] = ALIGNED if local else COASTING
         axes = memory["axes"]
         axes["forward"], axes["left"], axes["up"] = axes_of(mount)
@@ -160,32 +160,39 @@ class Fusion(NamedTuple):
     """As the last reading left it."""
 
 
+def _forward(engine: VehicleFilter, log: DriveLog, fixes: Array, options: FuseSettings) -> tuple[Steps, Array]:
+    """The filter's steps, and its verdict on each fix."""
+    imu = np.column_stack([log.imu.t, log.imu.gyro, log.imu.accel]) if log.imu else NO_IMU
+    wheels = (
+        np.column_stack([log.odometer.t, log.odometer.speed, log.odometer.turn_rate]) if log.odometer else NO_WHEELS
+    )
+    room = _most_ticks(np.append(imu[:, 0], wheels[:, 0]), options.rate)
+    within_limit("rows of the track", room, MAX_SMOOTHED_ROWS if options.smooth else MAX_ROWS)
+    steps = Steps.blank(room + len(fixes), STATES if options.smooth else POSE_STATES)
+    verdicts = np.zeros(len(fixes), np.int8)
+    count = engine.advance(imu, wheels, fixes, np.nan, verdicts, steps)
+    return Steps(*(part[:count] for part in steps)), verdicts
+
+
+def _most_ticks(times: Array, rate: float) -> int:
+    times.sort(kind="stable")
+    gaps = np.diff(times, append=np.inf)
+    return int(np.minimum(gaps, LONGEST_HOLD).sum() * rate * 1.01 + 2 * (gaps > 0.25).sum()) + 2
+
+
 def fuse_log(log: DriveLog, options: FuseSettings) -> Fusion:
     """Filter a whole log under its own mounts, and smooth it if the options say so."""
-    gps, frame, fixes, imu, wheels = log.gps, None, NO_FIXES, NO_IMU, NO_WHEELS
+    gps, frame, fixes = log.gps, None, NO_FIXES
+    engine = VehicleFilter(options.model_copy(update={"antenna": log.antenna, "imu_mount": log.imu_mount}), not gps)
     if gps:
         frame = LocalFrame(*(options.origin or (float(gps.lat[0]), float(gps.lon[0]))))
         fixes = np.column_stack([gps.t, *frame.to_local(gps.lat, gps.lon), fix_std(gps.std, gps.hdop, options)])
-    if log.imu:
-        imu = np.column_stack([log.imu.t, log.imu.gyro, log.imu.accel])
-    if log.odometer:
-        wheels = np.column_stack([log.odometer.t, log.odometer.speed, log.odometer.turn_rate])
-
-    times = np.sort(np.append(imu[:, 0], wheels[:, 0]), kind="stable")
-    gaps = np.diff(times, append=np.inf)
-    bound = int(np.minimum(gaps, LONGEST_HOLD).sum() * options.rate * 1.01 + 2 * (gaps > 0.25).sum()) + len(fixes) + 2
-    within_limit("rows of the track", bound - len(fixes), MAX_SMOOTHED_ROWS if options.smooth else MAX_ROWS)
-    steps, verdicts = Steps.blank(bound, STATES if options.smooth else POSE_STATES), np.zeros(len(fixes), np.int8)
-    options = options.model_copy(update={"antenna": log.antenna, "imu_mount": log.imu_mount})
-    engine = VehicleFilter(options, local=frame is None)
-    if gps:
         engine.work.mean[:2] = fixes[0, 1:3]
-    count = engine.advance(imu, wheels, fixes, np.nan, verdicts, steps)
+    steps, verdicts = _forward(engine, log, fixes, options)
     if gps and not engine.memory["fixes"]:
         raise InputError(f"{gps.source}: its only fix comes at the very end of the log; leave the GPS out")
-    steps = Steps(*(part[:count] for part in steps))
     rows, means, covariances = steps
-    if options.smooth and count > 1:
+    if options.smooth and len(rows) > 1:
         engine.smooth(steps)
     var_yaw = heading_variances(means, covariances)
 

@@ -11,7 +11,6 @@ from wayfix.core.console import notices
 from wayfix.core.drives import DriveLog, Fixes, Imu, Odometer
 from wayfix.core.errors import InputError
 from wayfix.core.geodesy import LocalFrame
-from wayfix.core.parallel import in_threads
 from wayfix.core.trajectory import Trajectory
 from wayfix.core.types import FilePath
 from wayfix.io.bag import Bag, is_bag
@@ -25,7 +24,7 @@ from wayfix.settings.fuse import FuseSettings
 
 
 def open_drive(
-    log: FilePath | DriveLog | None, sources: dict[str, Any], settings: Settings, threads: int | None = None
+    log: FilePath | DriveLog | None, sources: dict[str, Any], settings: Settings
 ) -> tuple[DriveLog, tuple[Path, ...]]:
     """The checked readings, and a bag's files. A path or readings in `sources` replace the log's for that sensor."""
     sources = {sensor: source for sensor, source in sources.items() if source is not None}
@@ -53,7 +52,7 @@ def open_drive(
             return read_gps(source, options, skipped)
         return read_imu(source, options) if sensor == "imu" else read_odometer(source, options)
 
-    readings = dict(zip(sources, in_threads(read, list(sources), threads), strict=True))
+    readings = {sensor: read(sensor) for sensor in sources}
     return checked(replace(drive, **readings, skipped=dict(+skipped)), settings.fuse), files
 
 

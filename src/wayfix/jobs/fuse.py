@@ -113,7 +113,7 @@ def fuse(
     """
     inputs = paths_among(log, gps, imu, odometer, reference, settings)
     resolved = resolve(settings, {"seed": seed, "fuse.smooth": smooth})
-    drive, files = open_drive(log, {"gps": gps, "imu": imu, "odometer": odometer}, resolved, threads)
+    drive, files = open_drive(log, {"gps": gps, "imu": imu, "odometer": odometer}, resolved)
     fusion = fuse_log(drive, resolved.fuse)
     track, summary = fusion.track, _describe(drive, fusion)
     truth = None if reference is None else read_track(reference, track.frame).sorted()

@@ -64,7 +64,7 @@ def town_drive(
     speed, curvature = _manoeuvres(t, rng)
     travelled = _integral(speed)
     waves = [np.sin(travelled / length + rng.uniform(0, 7)) for length in (45.0, 130.0)]
-    pitch, turn_rate = hills * sum(waves), speed * curvature
+    pitch, turn_rate = hills * np.sum(waves, axis=0), speed * curvature
     yaw = rng.uniform(-np.pi, np.pi) + _integral(turn_rate)
     dx, dy, _ = drive(0.0, 0.0, yaw[:-1], np.diff(_integral(speed * np.cos(pitch))), np.diff(yaw))
     truth = Trajectory(t, np.column_stack([np.append(0, np.cumsum(dx)), np.append(0, np.cumsum(dy)), wrap(yaw)]))
@@ -99,7 +99,7 @@ def _manoeuvres(t: Array, rng: np.random.Generator) -> tuple[Array, Array]:
             then(0, 0)
             then(rng.uniform(3, 12), 0)
             if rng.random() < 0.4:
-                for seconds, speed in [(2, -1.5), (4, -1.5), (2, 0), (2, 0)]:
+                for seconds, speed in [(2.0, -1.5), (4.0, -1.5), (2.0, 0.0), (2.0, 0.0)]:
                     then(seconds, speed, side * 0.05)
         then(2, 5)
         for seconds, curvature in [(1.5, side / 12), (2.3, side / 12), (1.5, 0)]:
