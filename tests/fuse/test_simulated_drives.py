@@ -152,6 +152,15 @@ def test_spinning_wheels_and_silent_sensors_are_survived():
     assert result.summary["rmse"] < 0.6 * result.summary["gps_rmse"]
 
 
+def test_glitches_count_as_missing():
+    drive = town_drive(60, seed=9)
+    imu, wheels = drive.log.imu, drive.log.odometer
+    gyro, accel, speed = imu.gyro.copy(), imu.accel.copy(), wheels.speed.copy()
+    gyro[[1000, 2000, 3000], 2], accel[4000], speed[[900, 1900]] = (np.nan, np.inf, 1e30), -9999, (65535, np.nan)
+    result = fused(drive, imu=Imu(imu.t, gyro, accel), odometer=Odometer(wheels.t, speed))
+    np.testing.assert_allclose(result.track.poses, fused(drive).track.poses, atol=0.05)
+
+
 def test_fixes_are_weighted_by_their_reported_accuracy():
     drive = town_drive(seed=10, sensors=SHARP, tunnel=NO_TUNNEL)
     poor = (drive.log.gps.t > 100) & (drive.log.gps.t < 120)

@@ -45,9 +45,18 @@ def checked(log: DriveLog, options: FuseSettings) -> DriveLog:
     return log
 
 
+def _without_glitches(values: Array, limit: float) -> Array:
+    """A few impossible values, such as a driver's 65535 for "none", count as missing. Many mean a wrong unit."""
+    wild = np.abs(values) > limit
+    if not wild.any():
+        return values
+    return np.where(wild if wild.mean() < 0.01 else np.abs(values) > 1e9, np.nan, values)
+
+
 def _live_imu(imu: Imu) -> Imu | None:
     """Drivers fill what they do not measure with zeros."""
-    gyro, accel = (block if np.nan_to_num(block).any() else None for block in (imu.gyro, imu.accel))
+    blocks = _without_glitches(imu.gyro, 3 * FASTEST_TURN), _without_glitches(imu.accel, 20 * GRAVITY)
+    gyro, accel = (block if np.nan_to_num(block).any() else None for block in blocks)
     if accel is not None:
         some = accel[:: len(accel) // 20_000 + 1]
         size = float(np.linalg.norm(np.nanmedian(some, axis=0)))
@@ -64,6 +73,11 @@ def _live_imu(imu: Imu) -> Imu | None:
 
 
 def _live_wheels(wheels: Odometer) -> Odometer:
+    speed, turn_rate = (
+        _without_glitches(wheels.speed, FASTEST_SPEED),
+        _without_glitches(wheels.turn_rate, 3 * FASTEST_TURN),
+    )
+    wheels = replace(wheels, speed=speed, turn_rate=turn_rate)
     if not np.isfinite(wheels.speed).any():
         raise InputError(f"{wheels.source}: it holds no speed")
     wheels = wheels if np.isfinite(wheels.speed).all() else wheels[np.isfinite(wheels.speed)]
