@@ -168,3 +168,8 @@ def test_quadrotor_study(command, open_report):
 def test_the_studys_example_runs(capsys):
     exec(EXAMPLE, {})
     assert [line.endswith("unsafe)") for line in capsys.readouterr().out.splitlines()][::2] == [True, False]
+
+
+def test_manual(run_snippets, data):
+    names = run_snippets("docs/plan.md", {name: data / "hall" / name for name in ("map.yaml", "map.png")})
+    assert names["route"].safe and names["result"].summary["arrival_rate"] >= 0.95

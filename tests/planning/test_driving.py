@@ -104,7 +104,6 @@ def test_a_well_featured_map_costs_little_length(data):
     places = np.random.default_rng(0).permutation(places[roadmap.robot.space.gaps(places) > 0.2])
     routes = [roadmap.route(start, goal) for start, goal in places[:30].reshape(-1, 2, 2)]
     ratios = [route.length / tight.route(*route.corners[[0, -1]], "shortest").length for route in routes]
-    print(np.round(ratios, 3), routes, [r.gaps.min().round(2) for r in routes])
     assert max(ratios) <= 1.1
     longest = max(routes, key=lambda route: route.length)
     assert drive_elsewhere(grid, longest.poses[:, :2], 20)[0].mean() >= 0.95

@@ -101,7 +101,6 @@ def test_sensor_sampling_beats_uniform_at_small_node_counts():
         planner = {"nodes": 30, "sampling": sampling}
         roadmaps = (wayfix.BeliefRoadmap(grid, {"seed": seed, "planner": planner}) for seed in range(40))
         means[sampling] = np.mean([one.route(START, GOAL, "goal", refine=False).std[-1] for one in roadmaps])
-    print(means)
     assert means["sensor"] < 0.95 * means["uniform"]
 
 

@@ -20,7 +20,7 @@ def robot_on(grid, landmarks=None, **planner):
 
 def folded(robot, start, end, priors):
     steps, _ = robot.legs(np.array([start], float), np.array([end], float))
-    table, _ = fold(steps, robot.sensor(steps), np.ones(len(steps.poses)), 4)
+    table, _ = fold(steps, robot.sensor(steps), robot.clearances(steps), 4)
     return steps, carry(table, np.full(len(priors), len(table) - 1), priors.reshape(-1, 9)).reshape(-1, 3, 3)
 
 
@@ -106,7 +106,6 @@ def test_transfer_function_matches_filterpys_ukf():
             )
             ukf.x = pose.copy()
         errors.append(abs(np.trace(result) / np.trace(ukf.P) - 1))
-    print("filterpy", np.max(errors))
     assert np.mean(np.array(errors) <= 0.02) >= 0.95
 
 
@@ -115,7 +114,6 @@ def test_transfer_function_serves_every_prior(data, start, end):
     robot = robot_on(wayfix.load_map(data / "hall" / "map.yaml"), radius=0.15)
     priors = random_priors(100, np.random.default_rng(1))
     errors = np.divide(*traces(robot, np.array([*start, 0.0]), np.array([*end, 0.0]), priors)) - 1
-    print("priors", np.quantile(np.abs(errors), [0.5, 0.95]))
     assert np.mean(np.abs(errors) <= 0.02) >= 0.95
 
 
@@ -123,7 +121,6 @@ def test_transfer_function_serves_every_prior(data, start, end):
 def test_traces_match_over_varied_motions(data, name):
     robot = robot_on(wayfix.load_map(data / name), radius=0.15)
     errors = np.abs(np.divide(*varied_traces(robot, 300, np.random.default_rng(2))) - 1)
-    print(name, np.quantile(errors, [0.5, 0.9, 0.99]))
     assert np.median(errors) < 0.01
     assert np.quantile(errors, 0.9) < 0.4
 

@@ -12,7 +12,7 @@ from wayfix.io.rosmap import load_map
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.planning.guide import guide
 from wayfix.planning.roadmap import Roadmap
-from wayfix.planning.robot import Edges, Robot, bare_edges
+from wayfix.planning.robot import Robot, bare_edges
 from wayfix.planning.route import Route, route_through
 from wayfix.planning.sampling import nodes_at, sample_nodes
 from wayfix.planning.search import best_path
@@ -101,7 +101,7 @@ class BeliefRoadmap:
         robot, count = self.robot, len(path)
         legs, *skips = (np.column_stack([np.arange(count - k), np.arange(k, count)]) for k in (1, *SKIPS) if k < count)
         pairs = np.vstack([legs, self.roadmap.drivable(path[:, :2], np.vstack([*skips, [0, count - 1]]))])
-        edges: Edges = bare_edges(path, pairs) if objective == "shortest" else robot.edges(path, pairs, stretch=1)
+        edges = bare_edges(path, pairs) if objective == "shortest" else robot.edges(path, pairs, stretch=1)
         return path[best_path(path, edges, (0, count - 1), objective, prior, robot.planner, robot.motion)]
 
 

@@ -15,6 +15,11 @@ from wayfix.maps.raycast import RayCaster
 MAX_REACH = 180  # cells, as `squared_distance` allows
 
 
+def crowding(gaps: Array, room: float) -> Array:
+    """What a metre near a wall costs on top of itself: 0 with a gap of `room` or more, and 1 with none."""
+    return (1 - gaps / max(room, 1e-9)).clip(0, 1) ** 2
+
+
 class FreeSpace:
     """The cells in which the centre of a robot may be anywhere. Unknown and kept-out cells count as walls.
 
@@ -70,6 +75,10 @@ class FreeSpace:
         for row, points in (0, starts), (2, starts if ends is None else ends):
             lines[row], lines[row + 1], _ = between(self.grid.origin, (points[:, 0], points[:, 1], 0.0))
         return self.gap_of[_least(self.squared, lines / self.grid.resolution)]
+
+    def ahead(self, points: Array, ways: Array) -> Array:
+        """How far the robot could go on from each point (n, 2) along unit vectors; +inf past the horizon."""
+        return self._caster.ranges(points[:, 0], points[:, 1], np.arctan2(ways[:, 1], ways[:, 0]), self.gap_of[-1])
 
     def check(self, name: str, point: Any) -> None:
         """Refuse a start or goal at which the robot cannot stand."""

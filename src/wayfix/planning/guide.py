@@ -8,7 +8,7 @@ import numpy as np
 from wayfix.core.compiled import kernel
 from wayfix.core.errors import InputError
 from wayfix.core.types import Array
-from wayfix.planning.free_space import FreeSpace
+from wayfix.planning.free_space import FreeSpace, crowding
 
 SPACING = 0.5  # metres between a guide's points
 
@@ -17,7 +17,7 @@ def guide(space: FreeSpace, start: Array, goal: Array, room: float) -> Array:
     """Points from start to goal, each in sight of the next, that keep `room` metres from walls where they can."""
     grid, columns = space.grid, space.fits.shape[1]
     source, target = (int(np.ravel_multi_index(grid.cell_of(*point), space.fits.shape)) for point in (start, goal))
-    tolls = 1 + 3 * (1 - space.gap_of / max(room, 1e-9)).clip(0, 1)
+    tolls = 1 + crowding(space.gap_of, room) + 4 * crowding(space.gap_of, room / 2)
     came_from = np.zeros(space.fits.shape, np.int8)
     cells = _search(space.fits, space.squared, tolls, source, target, came_from)
     if not len(cells):

@@ -11,7 +11,7 @@ from wayfix.core.parallel import in_threads
 from wayfix.core.types import Array
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.models.odometry import motion_parameters
-from wayfix.planning.free_space import FreeSpace
+from wayfix.planning.free_space import FreeSpace, crowding
 from wayfix.planning.landmark_information import LandmarkInformation
 from wayfix.planning.laser_information import LaserInformation
 from wayfix.planning.steps import Steps, cut, standing
@@ -99,6 +99,12 @@ class Robot:
         first, last = np.column_stack([starts[:, :2], headings[:, 0]]), np.column_stack([ends[:, :2], headings[:, 1]])
         return cut(first, last, self.spacing, self.motion), headings
 
+    def clearances(self, steps: Steps) -> Array:
+        """For each step: its least gap, the free metres straight on, and x and y of its direction. Shape (s, 4)."""
+        moves, after = np.repeat(steps.moves, np.diff(steps.first), axis=0), steps.poses[:, :2]
+        ways = moves / np.hypot(*moves.T).clip(1e-12)[:, None]
+        return np.column_stack([self.space.gaps(after - moves, after), self.space.ahead(after, ways), ways])
+
     def edges(self, nodes: Array, pairs: Array, stretch: int = STRETCH) -> Edges:
         """Fold the steps from the first node of each pair to the second."""
         lengths = _lengths(nodes, pairs)
@@ -107,16 +113,16 @@ class Robot:
 
         def work(part: Array) -> tuple[Array, ...]:
             steps, headings = self.legs(nodes[part[:, 0]], nodes[part[:, 1]])
-            gaps = self.space.gaps(steps.before(), steps.poses[:, :2])
-            crowding = (1 - gaps / max(self.planner.room, 1e-9)).clip(0, 1)
-            table, counts = fold(steps, self.sensor(steps), gaps, stretch)
-            return np.add.reduceat(crowding, steps.first[:-1]) / np.diff(steps.first), headings, counts, table
+            clearances = self.clearances(steps)
+            extra = np.add.reduceat(crowding(clearances[:, 0], self.planner.room), steps.first[:-1])
+            table, counts = fold(steps, self.sensor(steps), clearances, stretch)
+            return extra / np.diff(steps.first), headings, counts, table
 
         if not len(pairs):
             return bare_edges(nodes, pairs)
         chunks = np.split(pairs, np.flatnonzero(np.diff(steps_before // CHUNK)) + 1)
-        crowding, *rest = map(np.concatenate, zip(*in_threads(work, chunks, self.threads), strict=True))
-        return Edges(pairs, lengths, lengths * (1 + crowding), *rest)
+        extra, *rest = map(np.concatenate, zip(*in_threads(work, chunks, self.threads), strict=True))
+        return Edges(pairs, lengths, lengths * (1 + extra), *rest)
 
 
 def bare_edges(nodes: Array, pairs: Array) -> Edges:

@@ -84,11 +84,9 @@ def route_through(robot: Robot, nodes: Array, prior: ArrayLike | None = None) ->
     poses = np.vstack([[*nodes[0, :2], headings[0, 0]], steps.poses])
     poses[steps.first, :2] = nodes[:, :2]
     poses[steps.first[:-1], 2] = headings[:, 0]
-    gaps = np.append(robot.space.gaps(nodes[:1]), robot.space.gaps(steps.before(), steps.poses[:, :2]))
-    risks = risk(
-        np.sqrt(covariances[:, 0] + covariances[:, 4]), gaps, (planner.max_std, planner.deviations, planner.margin)
-    )
-    risks[0] = 0  # no route can change the start
+    clearances, limits = robot.clearances(steps), (planner.max_std, planner.deviations, planner.margin)
+    gaps = np.append(robot.space.gaps(nodes[:1]), clearances[:, 0])
+    risks = np.append(0, risk(covariances[1:].T, clearances.T, limits))  # no route can change the start
     # A leg is tested whole, as the planner tested it; its steps then say where.
     blocked = np.repeat(~robot.space.clear(nodes[:-1, :2], nodes[1:, :2]), np.diff(steps.first))
     blocked &= ~robot.space.clear(poses[:-1, :2], poses[1:, :2])

@@ -15,10 +15,10 @@ from wayfix.core.compiled import helper, kernel
 from wayfix.core.types import Array
 from wayfix.planning.matrices import IDENTITY, Nine, add, is_positive, read, scaled, write
 from wayfix.planning.robot import Edges
-from wayfix.planning.transfer import GAP, transferred, turned
+from wayfix.planning.transfer import AHEAD, GAP, WAY, transferred, turned
 from wayfix.settings.planner import Objective, PlannerSettings
 
-LABELS = 10_000  # times edges per node: about how many edge crossings a search may spend on being exact
+LABELS = 10_000  # over the count of edges, a node's share: about the edge crossings that a search spends on being exact
 SURER = 0.85  # of the surest so far, for a label past the node's share
 EXTRA = 64  # room for those at each node
 LEVER = 2.0  # metres at which an error of heading is set against one of position
@@ -30,9 +30,17 @@ HEADING, COVARIANCE = 0, 1
 
 
 @helper
-def risk(std: Any, gap: Any, limits: Any) -> Any:
-    """At most 1 where the robot is safe. `limits` holds max_std, deviations and margin."""
-    return np.maximum(std / limits[0], (limits[1] * std + limits[2]) / np.maximum(gap, 0.01))
+def risk(covariance: Any, clearance: Any, limits: Any) -> Any:
+    """At most 1 where the robot is safe, for a row of `Robot.clearances`. `limits` are max_std, deviations and margin.
+
+    Only the uncertainty across the way must fit the gap, so a narrow corridor is not closed by doubt along it.
+    """
+    gap, ahead, cos, sin = clearance
+    std = np.sqrt(covariance[0] + covariance[4])
+    across = np.sqrt(np.abs(sin * sin * covariance[0] - 2 * sin * cos * covariance[1] + cos * cos * covariance[4]))
+    beside = (limits[1] * across + limits[2]) / np.maximum(gap, 0.01)
+    before = (limits[1] * std + limits[2]) / np.maximum(np.maximum(ahead, gap), 0.01)
+    return np.maximum(std / limits[0], np.maximum(beside, before))
 
 
 def best_path(
@@ -47,7 +55,7 @@ def best_path(
 ) -> Array:
     """The nodes of the best route between `ends`, or none. A safe route has a risk of at most `caution`.
 
-    If no route is safe, the best is the one with the least length plus PENALTY times its excess risk.
+    If no route is safe, the best is the cheapest once each metre also pays PENALTY times its excess risk.
     """
     order = np.argsort(edges.pairs[:, 0], kind="stable")
     graph = (
@@ -76,10 +84,10 @@ def cross(edges: Any, first_rows: Array, edge: int, covariance: Nine, limits: An
 
     A metre at the safe limit counts twice, so that a route does not skim that limit to save a little way.
     """
-    after, peak, riskiest, surcharge = covariance, 0.0, 0.0, 0.0
+    table, after, peak, riskiest, surcharge = edges.table, covariance, 0.0, 0.0, 0.0
     for row in range(first_rows[edge], first_rows[edge + 1]):
-        after = transferred(covariance, edges.table, row)
-        here = risk(np.sqrt(after[0] + after[4]), edges.table[row, GAP], limits)
+        after = transferred(covariance, table, row)
+        here = risk(after, (table[row, GAP], table[row, AHEAD], table[row, WAY], table[row, WAY + 1]), limits)
         peak, riskiest = max(peak, after[0] + after[4]), max(riskiest, here)
         surcharge += min((after[0] + after[4]) / limits[0] ** 2, 1.0) + PENALTY * max(here - limits[3], 0.0)
     return after, peak, riskiest, surcharge / max(edges.counts[edge], 1)

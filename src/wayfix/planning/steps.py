@@ -27,10 +27,6 @@ class Steps(NamedTuple):
     shares: Array
     """What one step's scan counts as, (n,). A short step counts for less, so that short legs gain nothing."""
 
-    def before(self) -> Array:
-        """x and y before each step, (s, 2)."""
-        return self.poses[:, :2] - np.repeat(self.moves, np.diff(self.first), axis=0)
-
 
 def cut(starts: Array, ends: Array, spacing: float, motion: Array) -> Steps:
     """Steps of at most `spacing` metres between poses (n, 3), under `motion_parameters`. Yaw turns evenly."""

@@ -26,8 +26,8 @@ from wayfix.planning.matrices import (
     write,
 )
 
-A, B, C, GAP, WIDTH = 0, 9, 18, 27, 28
-"""Columns of a table of transfer functions. GAP is the least room to a wall on the stretch that a row ends."""
+A, B, C, GAP, AHEAD, WAY, WIDTH = 0, 9, 18, 27, 28, 29, 31
+"""Columns of a table of transfer functions. From GAP on stand the least clearances of the stretch that a row ends."""
 NOMINAL = (0.05**2, 0.0, 0.0, 0.0, 0.05**2, 0.0, 0.0, 0.0, 0.01**2)
 """The covariance that stands in for the unknown one at the start of an edge."""
 STRETCH = 4  # steps between the points at which a search looks at the uncertainty
@@ -74,24 +74,24 @@ def _then(so_far: Any, steps: Any, leg: int, information: Nine) -> Any:
 
 
 @kernel
-def fold(steps: Any, information: Array, gaps: Array, stretch: int) -> tuple[Array, Array]:
+def fold(steps: Any, information: Array, clearances: Array, stretch: int) -> tuple[Array, Array]:
     """Each leg's transfer functions: a table, and how many of its rows each leg has.
 
     A leg's last row stands for the whole leg. Those before it reach from the leg's start to the end of each `stretch`
     of steps, and to any peak of uncertainty within one, so that a search also sees what happens on the way.
     """
     legs = len(steps.moves)
-    table = np.empty((min(len(gaps), 2 * (len(gaps) // stretch + legs)), WIDTH))
+    table = np.empty((min(len(information), 2 * (len(information) // stretch + legs)), WIDTH))
     counts, row = np.zeros(legs, np.int64), 0
     for leg in range(legs):
         so_far: Any = (IDENTITY, ZERO, ZERO)
         covariance: Any = NOMINAL
         for first in range(steps.first[leg], steps.first[leg + 1], stretch):
-            peak, at_peak, gap = 0.0, so_far, np.inf
+            peak, at_peak, gap, ahead = 0.0, so_far, np.inf, np.inf
             for step in range(first, min(first + stretch, steps.first[leg + 1])):
                 so_far = _then(so_far, steps, leg, read(information, step, 0))
                 covariance = informed(predicted(covariance, steps, leg), read(information, step, 0))
-                gap = min(gap, gaps[step])
+                gap, ahead = min(gap, clearances[step, 0]), min(ahead, clearances[step, 1])
                 if covariance[0] + covariance[4] > peak:
                     peak, at_peak = covariance[0] + covariance[4], so_far
             for last in range(0 if peak > max(1.2 * (covariance[0] + covariance[4]), NOMINAL[0]) else 1, 2):
@@ -99,7 +99,8 @@ def fold(steps: Any, information: Array, gaps: Array, stretch: int) -> tuple[Arr
                 write(table, row, A, a)
                 write(table, row, B, b)
                 write(table, row, C, c)
-                table[row, GAP] = gap
+                table[row, GAP], table[row, AHEAD] = gap, ahead
+                table[row, WAY], table[row, WAY + 1] = clearances[first, 2], clearances[first, 3]
                 row += 1
                 counts[leg] += 1
     return table[:row].copy(), counts

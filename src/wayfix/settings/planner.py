@@ -62,10 +62,10 @@ class PlannerSettings(Section):
     max_std: float = Field(0.18, gt=0, le=100)
     """The most position uncertainty, as the root of var_x + var_y, that is safe [m]."""
     deviations: float = Field(2.5, gt=0, le=100)
-    """How many times that uncertainty must fit between the robot and a wall, beyond the margin."""
-    margin: Length = 0.1
+    """How many deviations towards a wall must fit between it and the robot, beyond the margin."""
+    margin: Length = 0.06
     """What the robot's edge keeps from walls for its steering errors [m]."""
-    room: Length = 0.3
+    room: Length = 0.35
     """A metre driven with less than this to a wall counts as up to two, except on the shortest route [m]."""
 
     sampling: Literal["sensor", "uniform"] = "sensor"

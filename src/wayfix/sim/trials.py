@@ -76,7 +76,7 @@ class _Laser:
         x, y, yaw = truth.T[:, :, None]
         expected = self._caster.ranges(x, y, yaw + self._laser.bearings, self._laser.range_max)
         scans, estimates = draw_readings(expected, self._noise, self._rng), np.zeros((len(which), 3))
-        sees = np.isfinite(scans).any(axis=1)
+        sees = np.isfinite(scans).sum(axis=1) > 0
         for row, control in enumerate(controls.tolist()):
             one = self._filters[which[row]]
             one.predict(tuple(control[:3]), tuple(control[3:]))
@@ -140,7 +140,7 @@ def drive(robot: Robot, route: Route, count: int) -> Trials:
     caster = robot.sensor.caster
     fleets = [_drive(robot, route, min(FLEET, count - first), first, caster) for first in range(0, count, FLEET)]
     stopped, touched, misses, worst = (np.concatenate([fleet[i] for fleet in fleets]) for i in range(4))
-    squares, visits = sum(fleet[4] for fleet in fleets)
+    squares, visits = np.sum([fleet[4] for fleet in fleets], axis=0)
     errors = np.sqrt(squares / np.where(visits > 0, visits, np.nan))
     return Trials(stopped & ~touched & (misses <= robot.planner.arrival), touched, misses, worst, errors, fleets[0][5])
 
@@ -170,7 +170,7 @@ def _drive(robot: Robot, route: Route, count: int, number: int, caster: RayCaste
         truth, before = fleet.truth[which], tracks[-1][which]
         x, y, dx, dy = *truth[:, :2].T, *(truth[:, :2] - before).T
         touched[which] = np.isfinite(caster.ranges(x[:, None], y[:, None], AROUND, planner.radius)).any(axis=1)
-        touched[which] |= caster.ranges(*before.T, np.arctan2(dy, dx), 4 * stride) < np.hypot(dx, dy)
+        touched[which] |= caster.ranges(x - dx, y - dy, np.arctan2(dy, dx), 4 * stride) < np.hypot(dx, dy)
         errors = np.hypot(*(truth - fleet.estimates[which])[:, :2].T)
         worst[which] = np.maximum(worst[which], errors)
         rows = targets[which] - (distances[which] > 2 * stride)

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from wayfix.core.types import Array
+from wayfix.jobs.planning_inputs import robot_settings
 from wayfix.jobs.study import Study
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.planning.belief_roadmap import BeliefRoadmap
@@ -17,11 +18,13 @@ from wayfix.report import planning as draw
 from wayfix.report.figure import BLUE, DEAD_RECKONING, ESTIMATE, GREY, ORANGE, Figure, map_figure
 from wayfix.report.page import Page
 from wayfix.settings.file import Settings, resolve
+from wayfix.settings.localize import Spread
 from wayfix.settings.section import Section
 from wayfix.sim.trials import Fleet, drive, steer
 from wayfix.sim.world import draw_world
 
 START, GOAL = (2.5, 2.5), (23.0, 14.5)
+SECTIONS = ("filter", "laser", "planner")
 HOVER_AT = np.array([3.0, 17.0, 2.3])
 EXAMPLE = """\
 import wayfix
@@ -35,6 +38,8 @@ for objective in "shortest", "goal", "safe":
 
 
 class Options(Section):
+    drift: tuple[Spread, Spread, Spread] = (0.05, 0.02, 0.04)
+    """Error along the way, across it and in heading, per square root of a metre flown [m/√m, m/√m, rad/√m]."""
     nodes: int = Field(600, ge=10, le=10_000)
     """Nodes of the roadmap that is flown."""
     trials: int = Field(6, ge=1, le=1000)
@@ -43,9 +48,9 @@ class Options(Section):
     """How long each hover lasts [s]."""
     gusts: float = Field(0.3, gt=0, le=10)
     """A hovering quadrotor drifts as if it flew at this speed [m/s]."""
-    few_nodes: tuple[Annotated[int, Field(ge=2, le=10_000)], ...] = Field((20, 40, 80), min_length=1, max_length=20)
+    few_nodes: tuple[Annotated[int, Field(ge=2, le=10_000)], ...] = Field((8, 16, 32, 64), min_length=1, max_length=20)
     """The node counts at which the two kinds of sampling are compared."""
-    roadmaps: int = Field(6, ge=1, le=1000)
+    roadmaps: int = Field(8, ge=1, le=1000)
     """Roadmaps of each kind and count."""
     priors: int = Field(100, ge=1, le=10_000)
     """Trials in each comparison with the full UKF."""
@@ -59,7 +64,8 @@ def hall() -> OccupancyGrid:
 
 def run(options: Options, settings: Settings, threads: int | None) -> Study:
     grid, rng = hall(), np.random.default_rng(settings.seed)
-    settings = resolve(settings, {"planner.vehicle": "quadrotor", "planner.nodes": options.nodes})
+    tables = settings.model_dump(include={"seed", *SECTIONS})
+    settings = robot_settings(tables, None, options.drift, None, {"vehicle": "quadrotor", "nodes": options.nodes})
     roadmap = BeliefRoadmap(grid, settings, threads=threads)
     page = Page(
         "A quadrotor in a hall",
@@ -74,7 +80,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     }
     page.heading("In Python").code(EXAMPLE)
     summary = {name: figures for name, (figures, _) in parts.items()}
-    return Study(page, summary, [line for _, line in reversed(parts.values())], ("filter", "laser", "planner"))
+    return Study(page, summary, [line for _, line in reversed(parts.values())], SECTIONS)
 
 
 def _routes(page: Page, roadmap: BeliefRoadmap, options: Options) -> tuple[dict[str, Any], str]:
@@ -155,7 +161,7 @@ def random_priors(count: int, rng: np.random.Generator) -> Array:
 def traces(robot: Robot, start: Array, end: Array, priors: Array) -> Array:
     """For each prior, the trace at an edge's end by its one transfer function, and by a UKF run from that prior."""
     steps, headings = robot.legs(start[None], end[None])
-    table = fold(steps, robot.sensor(steps), np.zeros(len(steps.poses)), len(steps.poses))[0]
+    table = fold(steps, robot.sensor(steps), robot.clearances(steps), len(steps.poses))[0]
     folded = carry(table, np.full(len(priors), len(table) - 1), priors)
     full = [filter_steps(steps, robot.sensor(steps, one), headings, robot.motion, one[None])[-1] for one in priors]  # type: ignore[call-arg]
     return np.array([folded, full])[:, :, ::4].sum(axis=2)
@@ -184,10 +190,13 @@ def _ukf(page: Page, robot: Robot, options: Options, rng: np.random.Generator) -
     edge = np.array([[2.5, 12.0, np.pi], [2.5, 17.0, 2.3]])
     errors = np.divide(*traces(robot, edge[0], edge[1], random_priors(options.priors, rng))) - 1
     histogram = Figure("One 5 m edge, random priors", "error of the trace [%]", "priors", height=380)
-    limit = max(2.5, 100 * float(np.abs(errors).max()) + 0.1)
-    counts, bounds = np.histogram(100 * errors, 51, (-limit, limit))
+    counts, bounds = np.histogram(np.log10(100 * np.abs(errors).clip(1e-8, 1)), 40, (-6, 2))
     histogram.add(type="bar", x=(bounds[1:] + bounds[:-1]) / 2, y=counts, marker={"color": BLUE})
-    histogram.line([-2, -2, np.nan, 2, 2], [0, counts.max(), np.nan, 0, counts.max()], "±2%", GREY, dash="dash")
+    histogram.line([np.log10(2)] * 2, [0, counts.max()], "2%, the published bound", GREY, dash="dash")
+    histogram.layout["xaxis"] |= {
+        "tickvals": [-6, -4, -2, 0, 2],
+        "ticktext": ["0.000001", "0.0001", "0.01", "1", "100"],
+    }
     summary = {"median_error": float(np.median(spread)), "error_90": float(np.quantile(spread, 0.9))}
     summary["within_2_percent"] = float(np.mean(np.abs(errors) <= 0.02))
     page.heading("One transfer function against the full UKF").paragraph(
