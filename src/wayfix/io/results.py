@@ -1,5 +1,6 @@
 """The one result writer: all of a result's files appear, or none, and nothing of the user's is overwritten."""
 
+import fnmatch
 import hashlib
 import os
 import tempfile
@@ -37,7 +38,8 @@ def check_writable(folder: Path, names: Iterable[str]) -> None:
 def publish(folder: Path, write: Callable[[Path], None], inputs: Iterable[Path] = (), drop: Iterable[str] = ()) -> None:
     """Have `write` fill a scratch folder, then move its files into `folder`.
 
-    Files named in `drop` belong to an earlier result, and go if this one has none and they are as wayfix left them.
+    Files that match a pattern in `drop` belong to an earlier result. They go if this one has none of that name, they
+    are no input, and they are as wayfix left them.
     """
     check_writable(folder, ())
     with reading(folder):
@@ -55,7 +57,13 @@ def publish(folder: Path, write: Callable[[Path], None], inputs: Iterable[Path] 
                 raise InputError(f"{target}: not overwritten, as it is an input of this run; choose another --out")
         check_writable(folder, changed)
         ours = _manifest(folder)
-        stale = [name for name in drop if name not in digests and _untouched(folder / name, ours.get(name))]
+        stale = [
+            name
+            for name in {name for pattern in drop for name in fnmatch.filter(ours, pattern)} - digests.keys()
+            if _untouched(folder / name, ours[name])
+            and _inside(folder, name)
+            and (folder / name).resolve() not in sources
+        ]
         # Whole before the first move, so that a full disk cannot stop the moves halfway.
         write_json(stage / MANIFEST, {"format_version": FORMAT_VERSION, "files": ours | digests})
         for name in changed:
@@ -72,6 +80,10 @@ def _move_all(moves: list[tuple[Path, Path]]) -> None:
     except KeyboardInterrupt:  # finish first: half of one result beside half of another is worse than either
         _move_all([(source, target) for source, target in moves if source.exists()])
         raise
+
+
+def _inside(folder: Path, name: str) -> bool:
+    return (folder / name).resolve().is_relative_to(folder.resolve())
 
 
 def _manifest(folder: Path) -> dict[str, str]:

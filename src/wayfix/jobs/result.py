@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from wayfix.core.types import FilePath
 from wayfix.io.results import FORMAT_VERSION, publish, write_json
@@ -30,6 +30,9 @@ class Result(ABC):
     """As resolved: passing them back repeats the run exactly."""
     inputs: tuple[Path, ...] = ()
     """The files that the job read, which `save` never overwrites."""
+
+    optional_files: ClassVar[tuple[str, ...]] = ()
+    """Patterns of the files that only some runs write, so that an earlier run's do not stay beside this one's."""
 
     @property
     @abstractmethod
@@ -70,4 +73,4 @@ class Result(ABC):
             if report:
                 (stage / "report.html").write_text(self.page().html(), encoding="utf-8")
 
-        publish(Path(folder), write_all, self.inputs, drop=["report.html"])
+        publish(Path(folder), write_all, self.inputs, drop=["report.html", *self.optional_files])

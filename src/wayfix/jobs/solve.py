@@ -45,6 +45,7 @@ class Solution(Result):
     history: Array
     """Rows of seconds, lower bound and upper bound."""
     sections = ("solver",)
+    optional_files = ("steps/*.alpha", "grid.npz")
 
     def lines(self) -> list[str]:
         facts, lines = self.summary, []
