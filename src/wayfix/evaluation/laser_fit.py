@@ -18,11 +18,12 @@ LEAST_BEAMS, LEAST_TRIPLES, LEAST_SHORTS = 2000, 200, 300
 DECAYS = np.geomspace(0.02, 5, 120)
 
 
-def fit_laser(beams: Beams, resolution: float) -> Measurements:
-    """The laser's settings, from the beams that are not held out."""
+def fit_laser(beams: Beams, resolution: float) -> tuple[Measurements, float]:
+    """The laser's settings, from the beams that are not held out, and the metres of noise that the map adds."""
     readings, expected, range_max, near = _part(beams, resolution, held=False)
     if near < LEAST_BEAMS:
-        return {f"laser.{name}": "too few beams reached a wall" for name in ("range_std", *WEIGHTS, "short_decay")}
+        names = (f"laser.{name}" for name in ("range_std", *WEIGHTS, "short_decay"))
+        return dict.fromkeys(names, "too few beams reached a wall"), resolution
 
     weights, decay, spread = np.array([0.7, 0.1, 0.1, 0.1]), 0.3, max(2 * resolution, 0.1)
     for _ in range(15):
@@ -40,15 +41,16 @@ def fit_laser(beams: Beams, resolution: float) -> Measurements:
     # Filters add the map's resolution. Where the map is rougher than that, the laser's figure has to carry the rest.
     rest = np.sqrt(max(spread**2 - resolution**2, 0))
     found["range_std"] = Measured(max(own, rest, LEAST_NOISE)) if own is not None else "too few beams share a flat wall"
-    return {f"laser.{name}": value for name, value in found.items()}
+    map_std = resolution if own is None else float(np.sqrt(max(spread**2 - own**2, 0)))
+    return {f"laser.{name}": value for name, value in found.items()}, map_std
 
 
-def held_out_likelihood(beams: Beams, laser: LaserSettings, resolution: float) -> float:
-    """The mean log-likelihood of a held-out beam under the model that the filter would use, in nats."""
+def held_out_likelihood(beams: Beams, laser: LaserSettings, resolution: float, map_std: float) -> float:
+    """The mean log-likelihood of a held-out beam, in nats."""
     if not beams.held.any():
         return np.nan
     readings, expected, range_max, _ = _part(beams, resolution, held=True)
-    parts = _parts(readings, expected, range_max, beam_parameters(laser, 0.0, resolution))
+    parts = _parts(readings, expected, range_max, beam_parameters(laser, 0.0, map_std))
     return float(np.log(parts.sum(axis=0) + 1e-30).mean())
 
 

@@ -65,7 +65,7 @@ def fit_calibration(track: MatchedTrack, motion: MotionSettings) -> Measurements
         facing = np.exp(1j * yaw)
         terms = [_over(place, ends), _over(facing, ends)][: 1 + (turned > LEAST_TURN)]
         reported = _over(_sums(facing[:-1] * (forward + 1j * left)), ends)
-        slopes, errors = _regress([one * part for one in terms for part in (1, 1j)], reported, _travel(sums, ends))
+        slopes, errors = _regress([one * part for one in terms for part in (1, 1j)], reported, sums, ends)
         gain = complex(*slopes[:2])
         scale = 1 / abs(gain)
         found["motion.distance_scale"] = Measured(scale, errors[0] * scale**2)
@@ -79,12 +79,12 @@ def fit_calibration(track: MatchedTrack, motion: MotionSettings) -> Measurements
     drove = np.abs(ahead).sum() > LEAST_DRIVE
     if turned > LEAST_TURN:
         terms = [seen, -ahead] if drove else [seen - motion.turn_bias * ahead]
-        slopes, errors = _regress(terms, reported, _travel(sums, ends))
+        slopes, errors = _regress(terms, reported, sums, ends)
         found["motion.turn_scale"] = Measured(1 / slopes[0], errors[0] / slopes[0] ** 2)
         if drove:
             found["motion.turn_bias"] = Measured(slopes[1] / slopes[0], errors[1] / abs(slopes[0]))
     elif drove:
-        slopes, errors = _regress([ahead], seen - motion.turn_scale * reported, _travel(sums, ends))
+        slopes, errors = _regress([ahead], seen - motion.turn_scale * reported, sums, ends)
         found["motion.turn_bias"] = Measured(slopes[0], errors[0])
     return found
 
@@ -121,7 +121,7 @@ def held_out_errors(track: MatchedTrack, motion: MotionSettings) -> tuple[Array,
     heading error is within the 95% bounds of `motion`'s noise.
     """
     sums, ends = drift(track, motion), track.spans(track.part(held=True), LONG, pinned=True)
-    whole = _travel(sums, ends) > LONG * PACE / 2
+    whole = _over(sums.driven + sums.turned, ends) > LONG * PACE / 2
     ends = ends[0][whole], ends[1][whole]
     spread = step_spread(_over(sums.driven, ends), _over(sums.turned, ends), motion_parameters(motion))[2]
     heading = np.abs(_over(sums.heading, ends))
@@ -150,21 +150,28 @@ def _exposure(track: MatchedTrack, usable: Array) -> tuple[float, float]:
     return float(moves[moves > 3 * PACE].sum()), float(turns[turns > PACE].sum())
 
 
-def _regress(terms: list[Array], target: Array, travel: Array) -> tuple[Array, Array]:
-    """Real slopes and their standard errors, by least squares that give a wild span little say."""
-    design = np.column_stack(terms) / np.sqrt(travel + PACE)[:, None]
-    target, weights = target / np.sqrt(travel + PACE), np.ones(len(target))
-    for _ in range(8):
-        weighted = design.conj().T * weights
+def _regress(terms: list[Array], target: Array, sums: Drift, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Real slopes and their standard errors, by least squares that weigh each span by its noise, and wild ones less."""
+    design, driven, turned = np.column_stack(terms), _over(sums.driven, ends), _over(sums.turned, ends)
+    travel = driven + turned + PACE
+    variance, trust = travel, np.ones(len(target))
+    for _ in range(10):
+        weighted = design.conj().T * trust / variance
         normal = (weighted @ design).real
-        inverse = np.linalg.inv(normal + 1e-9 * np.eye(len(terms)))
+        inverse = np.linalg.inv(normal + 1e-9 * np.trace(normal) * np.eye(len(terms)))
         slopes = inverse @ (weighted @ target).real
         misses = target - design @ slopes
-        weights = 1 / (1 + (np.abs(misses) / (6 * np.median(np.abs(misses)) + 1e-9)) ** 4)
+        # Driving and turning have their own noise. With one measure for both, every turn would look wild.
+        rates = np.abs(misses) ** 2 / travel
+        drive, turn = (
+            np.median(rates[kind] if kind.sum() > 4 else rates) for kind in (driven > turned, driven <= turned)
+        )
+        variance = 2 * (drive * (driven + PACE) + turn * turned) + 1e-9  # a square's median is about half its mean
+        trust = 1 / (1 + (np.abs(misses) ** 2 / (WILD**2 * variance)) ** 2)
     pulls = inverse @ (weighted * misses).real
     # The sandwich knows which spans are noisy, and the plain formula is the safer where few spans decide a slope.
-    plain = np.diag(inverse) * np.average(np.abs(misses) ** 2, weights=weights) / (1 + np.iscomplexobj(target))
-    return slopes, np.sqrt(np.maximum((pulls**2).sum(axis=1), plain / 2) * len(target) / max(len(target) - 2, 1))
+    variances = np.maximum((pulls**2).sum(axis=1), np.diag(inverse) / (2 + 2 * np.iscomplexobj(target)))
+    return slopes, np.sqrt(variances * len(target) / max(len(target) - 2, 1))
 
 
 def _variances(terms: dict[str, Array], errors: Array, floors: list[Array]) -> Measurements:
@@ -201,7 +208,3 @@ def _sums(steps: Array) -> Array:
 
 def _over(sums: Array, ends: tuple[Array, Array]) -> Array:
     return sums[ends[1]] - sums[ends[0]]
-
-
-def _travel(sums: Drift, ends: tuple[Array, Array]) -> Array:
-    return _over(sums.driven + sums.turned, ends)

@@ -58,7 +58,7 @@ class _Trial:
         tracking = np.mean(new.status == TRACKING) - np.mean(old.status == TRACKING)
         return bool(tracking < -LESS_TRACKING or new.misfit.mean() > old.misfit.mean() + MORE_MISFIT)
 
-    def held_out(self, resolution: float) -> dict[str, float]:
+    def held_out(self, resolution: float, map_std: float) -> dict[str, float]:
         track, held = self.track, self.track.held
         position, heading, covered = held_out_errors(track, self.settings.motion)
         figures = {
@@ -68,7 +68,7 @@ class _Trial:
             "position_drift": _median(position),
             "heading_drift": _median(heading),
             "heading_covered": _mean(covered),
-            "range_log_likelihood": held_out_likelihood(track.beams, self.settings.laser, resolution),
+            "range_log_likelihood": held_out_likelihood(track.beams, self.settings.laser, resolution, map_std),
         }
         return figures | ({"rmse": _mean(self.errors**2) ** 0.5} if len(self.errors) else {})
 
@@ -152,14 +152,15 @@ def tune(
         if learned.settings == trial.settings:
             break
     calibrated = bench.trial(learned.settings)
-    noise = fit_noise(calibrated.track, learned.settings.motion) | fit_laser(calibrated.track.beams, grid.resolution)
+    laser, map_std = fit_laser(calibrated.track.beams, grid.resolution)
+    noise = fit_noise(calibrated.track, learned.settings.motion) | laser
     learned.enter_noise(noise)
 
     for cure in _cures(learned, noise):
         after = bench.trial(cure)
         if not after.harms(before):
             break
-    held_out = {"before": before.held_out(grid.resolution), "after": after.held_out(grid.resolution)}
+    held_out = {"before": before.held_out(grid.resolution, map_std), "after": after.held_out(grid.resolution, map_std)}
     summary = {"logs": len(sources) - len(bench.skipped), "skipped": bench.skipped, "scans": len(after.track.t)}
     summary |= {"held_out_scans": int(after.track.held.sum()), "held_out": held_out, **learned.summary()}
     tracks = {"before": before.track, "after": after.track}

@@ -90,7 +90,7 @@ def _lost_map(name: str, grid: OccupancyGrid, places: Places) -> Figure:
     for label, seconds, colour in (("uncertain", places.uncertain, style.PURPLE), ("lost", places.lost, style.RED)):
         if seconds:
             (x, y), times = np.transpose(list(seconds)) + 0.5, np.array(list(seconds.values()))
-            marker = {"color": faded(colour, 0.7), "size": np.maximum(44 * np.sqrt(times / most), 7)}
+            marker = {"color": faded(colour, 0.7), "size": np.maximum(44 * np.sqrt(times / most), 12)}
             hover = "%{customdata:.1f} s near %{x:.1f}, %{y:.1f}"
             figure.add(label, x=x, y=y, customdata=times, mode="markers", marker=marker, hovertemplate=hover)
     return figure
