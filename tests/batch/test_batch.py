@@ -193,7 +193,9 @@ def test_against_lists_what_a_new_map_made_worse_and_shows_where(fleet, command)
 
     # The same walls 5 cm off: only a reference can tell.
     wayfix.save_map(wayfix.OccupancyGrid(office().cells, 0.05, (0.05, 0, 0)), "map.yaml")
-    outcome = command("batch", "jobs.toml", "--against", "old/results.csv", "--threads", 1)
+    head, body = Path("old/results.csv").read_text().split("\n", 1)
+    Path("Saved.CSV").write_text(f"{head.upper()}\n{body}".replace(",", ";"))  # as from a spreadsheet
+    outcome = command("batch", "jobs.toml", "--against", "Saved.CSV", "--threads", 1)
     assert outcome.code == 1
     assert [(row["job"], row["worse"][:4]) for row in rows() if row["worse"]] == [("scored", "rmse")]
     assert "scored logs/a (seed 0): rmse" in outcome.out

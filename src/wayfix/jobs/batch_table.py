@@ -33,11 +33,12 @@ def read_earlier(source: FilePath) -> Earlier:
     """From a batch's folder, or its results.csv."""
     path = Path(source, "results.csv") if Path(source).is_dir() else Path(source)
     table = read_table(path)
-    if not {"run", "status"} <= set(table.names):
+    if not (table.find("run") and table.find("status")):
         raise InputError(f"{path}: no columns run and status; --against takes a batch's folder or its results.csv")
-    figures = {name: table.numbers(name, nan) for name in table.names if name in SHARES or _is_error(name)}
-    rows = {run: row for row, run in enumerate(table.text("run"))}
-    return Earlier(path, rows, table.text("status") != "ok", figures)
+    names = {name.lower(): name for name in table.names}
+    figures = {key: table.numbers(name, nan) for key, name in names.items() if key in SHARES or _is_error(key)}
+    rows = {run: row for row, run in enumerate(table.text(table.require("run"))) if run}
+    return Earlier(path, rows, table.text(table.require("status")) == "failed", figures)
 
 
 def tabulate(

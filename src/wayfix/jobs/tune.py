@@ -41,6 +41,7 @@ LESS_TRACKING, MORE_MISFIT = 0.005, 0.003  # past these, new settings do harm
 MOST_DOUBT = {"distance_scale": 0.02, "turn_scale": 0.04, "turn_bias": 0.02, "yaw": 0.012, "x": 0.02, "y": 0.02}
 MOST_DOUBT |= {"clock_offset": 0.03}
 PLAUSIBLE_SCALE = 4.0
+LEAST_SPANS = 5  # of held-out motion, for their median to mean anything
 
 
 @dataclass
@@ -67,7 +68,7 @@ class _Trial:
             "fit": _mean(track.hits[held]),
             "position_drift": _median(position),
             "heading_drift": _median(heading),
-            "heading_covered": _mean(covered),
+            "heading_covered": _mean(covered) if len(covered) >= LEAST_SPANS else np.nan,
             "range_log_likelihood": held_out_likelihood(track.beams, self.settings.laser, resolution, map_std),
         }
         return figures | ({"rmse": _mean(self.errors**2) ** 0.5} if len(self.errors) else {})
@@ -225,4 +226,4 @@ def _mean(values: Array) -> float:
 
 
 def _median(values: Array) -> float:
-    return float(np.median(values)) if len(values) else np.nan
+    return float(np.median(values)) if len(values) >= LEAST_SPANS else np.nan
