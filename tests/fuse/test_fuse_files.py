@@ -295,7 +295,9 @@ def test_localize_takes_gyro_and_wheels_as_its_odometry(tmp_path):
         return abs(yaws[-1] - yaws[0] - 1.5 * np.pi)
 
     assert drift(fused) < 0.25 and drift(plain) > 1.5
-    assert wayfix.localize(fused, grid, truth.poses[0], reference=truth).summary["rmse"] < 0.08
+    result = wayfix.localize(tmp_path / "bag", grid, truth.poses[0], reference=truth, settings={"log": {"gyro": True}})
+    assert result.summary["rmse"] < 0.08
+    assert np.array_equal(result.run.odometry, [scan.odometry for scan in fused])
 
 
 def test_the_gps_study(command, open_report, capsys):

@@ -157,7 +157,7 @@ def test_the_bag_holds_what_rviz_needs(tmp_path):
     result.save(tmp_path, report=False)
 
     topics = {}
-    with AnyReader([tmp_path / "bag"]) as reader:
+    with AnyReader([tmp_path / "replay"]) as reader:
         for connection, _, raw in reader.messages():
             topics.setdefault(connection.topic, []).append(reader.deserialize(raw, connection.msgtype))
     (drawn,) = topics["/map"]
@@ -182,4 +182,4 @@ def test_the_manual(run_snippets, command, data):
     write_laser_bag("monday", simulated_log(office(), follow(OFFICE_TOUR), LASER))
     wayfix.save_map(office(), "map.yaml")
     run_snippets("docs/from-amcl.md", {"nav2_params.yaml": data / "amcl" / "nav2_params.yaml"})
-    assert Path("look/bag/metadata.yaml").exists()
+    assert Path("look/replay/replay.mcap").exists()

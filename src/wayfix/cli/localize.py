@@ -21,6 +21,7 @@ def localize(
     odom_frame: str | None = None,
     base_frame: str | None = None,
     mount: Numbers = None,
+    gyro: bool | None = None,
     write_bag: bool = False,
     common: Common = DEFAULTS,
 ) -> None:
@@ -57,8 +58,10 @@ def localize(
         The robot's frame.
     mount
         The laser's X,Y,YAW on the base, in place of the log's own.
+    gyro
+        Fuse the bag's IMU with the wheels, and use that as odometry.
     write_bag
-        Also write bag/, a ROS 2 bag of the map, scans, poses, particles and map to odom, for Foxglove or RViz.
+        Also write replay/, a ROS 2 bag of the map, scans, poses, particles and map to odom, for Foxglove or RViz.
     """
     from wayfix.jobs.localize import localize
     from wayfix.settings.file import UNSET
@@ -69,6 +72,7 @@ def localize(
         "log.scan_topics": scan_topic,
         "log.odometry_topic": odom_topic,
         "log.odometry_frame": odom_frame,
+        "log.gyro": gyro,
         "log.base_frame": base_frame,
         "log.mount": numbers(mount, "--mount", "X,Y,YAW"),
     }

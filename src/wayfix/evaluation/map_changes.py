@@ -7,7 +7,7 @@ import numpy as np
 from wayfix.core.compiled import kernel
 from wayfix.core.geometry import between, transform
 from wayfix.core.run import TRACKING, Run
-from wayfix.core.types import Array
+from wayfix.core.types import Array, Pose
 from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE, pick_beams
 from wayfix.models.scan_fit import MOST_BEAMS, ScanMatcher
 
@@ -49,7 +49,7 @@ def map_changes(run: Run, matcher: ScanMatcher) -> MapChanges:
 
 @kernel
 def _tally(
-    pose: Array,
+    pose: Pose,
     beams: Array,
     on_wall: Array,
     pierced: Array,

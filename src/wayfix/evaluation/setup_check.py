@@ -122,8 +122,8 @@ def _misfit(pair: tuple[Scan, Scan], cure: _Cure, matcher: ScanMatcher) -> float
     mount = laser.mount[0] * scale, laser.mount[1] * scale, laser.mount[2] + cure.turn
     beams = []
     for scan in pair:
-        limits = {"range_min": scan.laser.range_min * scale, "range_max": scan.laser.range_max * scale}
-        cured = replace(scan.laser, mount=mount, upside_down=laser.upside_down != cure.mirror, **limits)
+        cured = replace(scan.laser, range_min=scan.laser.range_min * scale, range_max=scan.laser.range_max * scale)
+        cured = replace(cured, mount=mount, upside_down=laser.upside_down != cure.mirror)
         beams.append(pick_beams(Scan(scan.t, scan.odometry, np.float32(scale) * np.asarray(scan.ranges), cured), 64))
     poses, depth = search_at_once(matcher.walls, beams[0]).poses[:100].copy(), matcher.resolution / 2
     first = matcher.match(poses, beams[0], WIDE_SLACK, depth, WIDE_CAPTURE)[:, 0]

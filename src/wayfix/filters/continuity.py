@@ -63,4 +63,4 @@ def disagreement(before: Array, after: Array, step: Pose, tolerance: float) -> f
     total = f32(0)
     for b in range(len(x)):
         total += nearest[b]
-    return total / (most * len(x))
+    return float(total / (most * len(x)))

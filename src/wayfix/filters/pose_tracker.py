@@ -27,7 +27,7 @@ WORSE = 0.08  # a rise in misfit from one scan to the next that puts odometry in
 LEAST_TRAVEL = 0.01  # metres and radians of noise that keep a standing cloud from collapsing under `every_scan`
 OUTLINE_BEAMS = 30  # the fewest that outline a room
 LIDAR_PATIENCE = 20  # scans of a sparse sensor after which it stands in for a lidar that has gone quiet
-GENTLE = 0.15  # the strength of updates while the cloud has several modes, so that none dies by chance
+GENTLE = 0.15  # the strength of an update that could kill a mode by chance, or whose few returns may be strays
 
 
 class PoseTracker:
@@ -63,6 +63,7 @@ class PoseTracker:
         self._unsent: Pose = AT_REST
         self._owed: set[str] = set()  # the lasers whose next scan brings an update
         self._outlines: dict[str, Array] = {}  # each laser's beams at its last update
+        self.covariance, self._prior = self._floor, SLACK
         self._read_cloud()
 
     def start_at(self, pose: Pose, position_std: float, yaw_std: float) -> None:
@@ -150,7 +151,7 @@ class PoseTracker:
         growth, least = 1 + min(self._blind_travel, 5.0), LEAST_TRAVEL * self._settings.every_scan
         travel = max(growth * math.hypot(x, y), least), max(growth * abs(turn), least)
         self.cloud.predict(self._unsent, travel, checked=checked)
-        self.cloud.update(scan, 1.0 if self.mode_weight > 0.9 else GENTLE)
+        self.cloud.update(scan, 1.0 if self.mode_weight > 0.9 and not self.blind_scans else GENTLE)
         self.pose = self._read_cloud()
         if self._misreports and self._blind_travel:  # this odometry has lied before, and now nothing would show it
             self.covariance[[0, 1], [0, 1]] += (0.6 * self._blind_travel) ** 2

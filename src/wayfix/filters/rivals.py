@@ -1,9 +1,13 @@
 """Other places where the robot may be, each followed by scan matching alone."""
 
+import math
+
 import numpy as np
 
 from wayfix.core.compiled import kernel
 from wayfix.core.geometry import compose, wrap
+from wayfix.core.poses import composed
+from wayfix.core.scans import AT_REST
 from wayfix.core.types import Array, Pose
 from wayfix.filters.pose_tracker import WIDE_CAPTURE, WIDE_SLACK
 from wayfix.models.scan_fit import ScanMatcher
@@ -11,6 +15,11 @@ from wayfix.models.scan_fit import ScanMatcher
 SAME_PLACE, SAME_HEADING = 0.45, 0.3  # metres and radians within which two hypotheses are one
 FIRST_LOOK = 2.0  # a search's scan counts as this many metres of driving
 ROOM = [0.16, 0.3], [400, 12]  # by the best misfit: where nothing fits well, following many rivals helps little
+
+
+def novelty(step: Pose) -> float:
+    """The metres' worth of new ground that a scan shows after a step."""
+    return min(math.hypot(step[0], step[1]) + abs(step[2]) / 2, 1.0)
 
 
 def advantage(misfit: float, others: Array) -> Array:
@@ -30,22 +39,37 @@ class Rivals:
 
     def clear(self) -> None:
         self.poses, self.evidence, self.misfits = np.empty((0, 3)), np.empty(0), np.empty(0)
-        self.count = 0
+        self.count = self.hearings = 0
+        self.driven = 0.0
+        """Metres since the last search."""
+        self.lead = 0.0
+        """The tracked pose's advantage over the best-fitting rival at the last scan, or 0."""
+        self._moved = AT_REST
 
     def admit(self, poses: Array, beams: Array, depth: float, misfit: float, tracked: Pose | None) -> None:
         """Add a search's places, where the tracked pose has `misfit`. One that is already a rival keeps its record."""
         misfits = self._matcher.match(poses, beams, WIDE_SLACK, depth, WIDE_CAPTURE)[:, 0]
         order = np.argsort(misfits, kind="stable")
+        self._catch_up()
+        self.hearings, self.driven = 1, 0.0
         self._append(poses[order], FIRST_LOOK * advantage(misfit, misfits[order]), misfits[order])
         self._merge(tracked)
 
-    def advance(self, step: Pose, beams: Array, depth: float, misfit: float, novelty: float, tracked: Pose) -> None:
-        """Move on by a step and weigh a scan, which shows `novelty` metres' worth of new ground."""
-        self.poses = np.column_stack(compose(self.poses.T, step))
+    def move(self, step: Pose) -> None:
+        if self.count:
+            self._moved = composed(self._moved, step)
+
+    def hear(self, beams: Array, depth: float, misfit: float, tracked: Pose, margin: float) -> None:
+        """Weigh a scan by how much new ground it shows, and drop those that fall `margin` behind."""
+        metres = novelty(self._moved)
+        self._catch_up()
         self.misfits = self._matcher.match(self.poses, beams, WIDE_SLACK, depth, WIDE_CAPTURE)[:, 0]
-        self.evidence = self.evidence + novelty * advantage(misfit, self.misfits)
+        self.evidence = self.evidence + metres * advantage(misfit, self.misfits)
+        self.hearings, self.driven = self.hearings + 1, self.driven + metres
         self._keep(np.argsort(-self.evidence, kind="stable"))
         self._merge(tracked)
+        self.prune(margin)
+        self.lead = max(-float(advantage(misfit, self.misfits.min())), 0.0) if self.count else 0.0
 
     def prune(self, margin: float) -> bool:
         """Drop those more than `margin` behind the leader. Returns whether all the others could be kept."""
@@ -71,6 +95,9 @@ class Rivals:
         offsets = self.poses - pose
         offsets[:, 2] = wrap(offsets[:, 2])
         return np.einsum("n,ni,nj->ij", odds[:-1] / odds.sum(), offsets, offsets)
+
+    def _catch_up(self) -> None:
+        self.poses, self._moved = np.column_stack(compose(self.poses.T, self._moved)), AT_REST
 
     def _merge(self, tracked: Pose | None) -> None:
         distinct = _distinct(self.poses, tracked or (np.inf, np.inf, 0.0))

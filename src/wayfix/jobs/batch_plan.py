@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib.metadata import version
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ from wayfix.settings.file import Settings, flattened, resolve
 from wayfix.settings.section import read_toml, validated
 
 MAX_RUNS = 1_000_000
-JOBS = [name for name, home in wayfix._HOMES.items() if home == f"jobs.{name}" and name != "batch"]
+JOBS = [name for name in dir(wayfix) if name != "batch" and find_spec(f"wayfix.jobs.{name}")]
 _PLACEHOLDER = re.compile(r"\{(folder|name|stem)\}")
 _ENDINGS = re.compile(r"(?<=.)\.\w+(\.(gz|bz2|xz|zstd?|active))?$")
 

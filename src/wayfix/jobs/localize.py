@@ -43,7 +43,11 @@ class Localization(Result):
     bag_of: LaserLog | None = None
     """The scans, if `save` is to write them into a bag with the results."""
 
-    sections = ("start", "log", "motion", "laser", "filter")
+    optional_files = ("replay/*",)
+
+    @property
+    def sections(self) -> tuple[str, ...]:
+        return ("start", "log", "motion", "laser", "filter") + ("fuse",) * self.settings.log.gyro
 
     @property
     def t(self) -> Array:
@@ -113,7 +117,7 @@ class Localization(Result):
         if self.bag_of:
             from wayfix.io.replay_bag import write_replay_bag
 
-            write_replay_bag(folder / "bag", self.run, self.bag_of, self.map)
+            write_replay_bag(folder / "replay", self.run, self.bag_of, self.map)
 
     def _verdict(self) -> str:
         tracking, uncertain, lost = (self.summary[status] for status in STATUSES)
@@ -149,6 +153,12 @@ def localize(
     changes = {f"filter.{name}": value for name, value in (changes | {"smooth": smooth}).items()}
     settings = resolve(settings, {"start.pose": start, "seed": seed, **changes})
     grid, scans = load_map(map), open_log(log, settings.log)
+    if settings.log.gyro:
+        from wayfix.jobs.fused_odometry import with_fused_odometry
+
+        if isinstance(log, LaserLog):
+            raise InputError(f"{log.name}: only a bag has a gyro to fuse with the wheels")
+        scans = with_fused_odometry(log, scans, settings)
     truth = None if reference is None else read_reference(reference, log, settings.log)
     click = None
     if settings.start.pose is None and settings.start.method == "initialpose":

@@ -17,7 +17,7 @@ def beam_parameters(settings: LaserSettings, range_max: float, map_std: float = 
     """The settings as kernels take them. `map_std` is what the map's coarseness adds to a hit's noise."""
     weights = np.array([settings.hit_weight, settings.short_weight, settings.max_weight, settings.random_weight])
     spread = np.hypot(settings.range_std, map_std)
-    return tuple(np.float32([*weights / weights.sum(), spread, settings.short_decay, range_max]))
+    return tuple(np.array([*weights / weights.sum(), spread, settings.short_decay, range_max], np.float32))
 
 
 @helper

@@ -154,7 +154,7 @@ def _match(squared: Array, pose: Pose, beams: Array, prior: Array, terms: Any, w
             yy, yt, tt = yy + w * ny * ny, yt + w * ny * nt, tt + w * nt * nt
             gx, gy, gt = gx + w * nx * residual, gy + w * ny * residual, gt + w * nt * residual
             pull, mass = pull + w * residual, mass + w
-        deeper = -pull / (mass + 1e-6)
+        deeper = -float(pull) / (float(mass) + 1e-6)
         k = min(1.0, INDEPENDENT_BEAMS / count) / noise**2
         dx, dy, dt = pose[0] - start[0], pose[1] - start[1], pose[2] - start[2]
         bx = k * gx + prior_xx * dx + prior_xy * dy + prior_xt * dt

@@ -11,6 +11,8 @@ class LogSettings(Section):
     """The LaserScan topic of each laser to use."""
     odometry_topic: str | None = None
     """An Odometry topic, or a tf topic to take odometry from."""
+    gyro: bool = False
+    """Fuse the bag's IMU with the wheels, and use that as odometry."""
     odometry_frame: str | None = None
     """The fixed frame of odometry."""
     base_frame: str | None = None
