@@ -96,12 +96,12 @@ def ray_rows(scale):
     ]
     clouds = [np.ascontiguousarray(poses) for poses in clouds]
     bearings = np.array([range_table.heading_steps(angle) for angle in np.linspace(-1.5, 1.5, 60, dtype=np.float32)])
-    ranges, (table, tags) = np.empty((2000, 60), np.uint16), range_table.empty_table()
+    ranges, (table, tags) = np.empty((60, 2000), np.uint16), range_table.empty_table()
 
     def clustered():
         tags[:] = -1
         for poses in clouds:
-            range_table.look_up(squares, table, tags, poses, bearings, ranges)
+            range_table.look_up(squares, table, tags, poses, 2000, bearings, ranges)
 
     each = best(clustered) / (len(clouds) * ranges.size)
     yield Row("clustered rays, with filling", "kernel", "a ray", each, "range_libc table, scaled", scale / 420e6, 2)

@@ -78,7 +78,7 @@ def command(*arguments, rounds=2, env=None):
 
 
 def duration(seconds):
-    unit, scale = next(pair for pair in [("s", 1), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9)] if seconds * pair[1] >= 1)
+    unit, scale = next((pair for pair in [("s", 1), ("ms", 1e3), ("µs", 1e6)] if seconds * pair[1] >= 1), ("ns", 1e9))
     return f"{seconds * scale:.3g} {unit}" if seconds * scale < 999.5 else f"{seconds * scale:.0f} {unit}"
 
 

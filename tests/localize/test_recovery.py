@@ -251,3 +251,17 @@ def test_a_few_rangefinders_beside_a_lidar_do_not_delay_recovery():
     result = run(case.grid, case.scans, case.truth[0])
     assert settled(distance(result, case.truth) < 0.1) <= 420
     assert result.summary["tracking"] > 0.9
+
+
+def test_a_kidnapping_between_like_places_is_noticed(data):
+    case = kidnapped(carmen(data / "fr079"), slice(2929, 3049), slice(452, 600))
+    result = run(case.grid, case.scans, case.truth[0])
+    assert not np.any(((result.status == "tracking") & (distance(result, case.truth) > 1))[125:])
+
+
+def test_like_aisles_are_told_apart_once_their_ends_come_in_sight():
+    grid, _ = warehouse(np.random.default_rng(0), 1.0)
+    case = drive(grid, WAREHOUSE_ROUTE, lidar(reach=15.0), speed=1.0)
+    result = run(grid, case.scans)
+    assert (result.status[0], result.status[-1]) == ("uncertain", "tracking")
+    assert distance(result, case.truth)[result.status == "tracking"].max() < 0.1

@@ -49,11 +49,11 @@ def test_the_range_table_is_the_caster_at_cell_centres():
     column, row, turn = rng.integers([[480], [320], [512]], size=(3, 400))
     poses = np.float32([column + 0.3, row + 0.8, (turn + 0.5) * step])
     bearings = np.array([range_table.heading_steps(np.float32(k * step)) for k in (0, -100)])
-    found = np.empty((400, 2), np.uint16)
-    range_table.look_up(caster.squares, *range_table.empty_table(), poses, bearings, found)
+    found = np.empty((2, 400), np.uint16)
+    range_table.look_up(caster.squares, *range_table.empty_table(), poses, 400, bearings, found)
     x, y = caster.grid.centre_of(row[:, None], column[:, None])
     exact = caster.ranges(x, y, (turn[:, None] + 0.5 + [0, -100]) * step)
-    assert found * (0.05 / range_table.STEPS_PER_CELL) == pytest.approx(exact, abs=0.004)
+    assert pytest.approx(exact, abs=0.004) == found.T * (0.05 / range_table.STEPS_PER_CELL)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 40))

@@ -20,7 +20,7 @@ from wayfix.models.odometry import motion_noise, motion_parameters
 from wayfix.models.scan import pick_beams
 from wayfix.settings.file import Settings
 
-SPAN = 16384  # the most particles that one thread takes at a time
+SPAN = 32768  # the most particles that one thread takes at a time
 COMPACT = 0.25  # a cloud whose variances (m², rad²) sum to less than this has one mode
 UNIFORM_DENSITY, UNIFORM_MOST = 400, 1_000_000  # particles a square metre, and in all, of a uniform cloud
 ROOMY = 0.04  # metres of spread beyond which the least count grows
@@ -171,6 +171,6 @@ class MonteCarlo:
 @lru_cache(maxsize=1024)
 def _spans(count: int) -> tuple[list[tuple[int, int]], Array]:
     """Equal spans that depend on the count alone; an even number of them, unless one is enough."""
-    parts = 1 if count <= SPAN // 2 else 2 * math.ceil(count / (2 * SPAN))
+    parts = 1 if count <= SPAN // 4 else 2 * math.ceil(count / (2 * SPAN))
     spans = [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
     return spans, np.array(spans)

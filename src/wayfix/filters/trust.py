@@ -29,6 +29,7 @@ class Trust:
         self._last: dict[str, tuple[float, Pose, Array]] = {}  # each laser's misfit, pose and beams
         self._first, self._proven = True, False
         self._withheld, self._grace = 0.0, 0
+        self._before, self._suspicion = 0.0, 0  # the misfit before a rise that looked like no jump
 
     def weigh(self, laser: str, misfit: float, pose: Pose, beams: Array, after_gap: bool) -> bool:
         """Take in one scan's misfit. Returns whether the robot seems to have jumped since that laser's last scan."""
@@ -41,17 +42,26 @@ class Trust:
         elif last and (rise := misfit - last[0]) > SUDDEN:
             seen = None if after_gap else walls_seen_again(self._matcher, last[1:], (pose, beams))
             jumped = rise > SUDDEN + chance if seen is None else seen < 2 * (rise - chance)
+            if not jumped and rise > SUDDEN + chance and last[0] < 0.15 and self._suspicion <= 0:
+                self._suspicion, self._before = GRACE, last[0]
         elif self._grace > 0 and misfit < self.usual + chance:
             self.level, self._grace = max(self.level, self._withheld), 0
         if jumped:
             self._withheld = max(self.level, self._withheld * (self._grace > 0))
             self.level, self._grace = 0.0, GRACE
-        self._grace -= 1
+        self._grace, self._suspicion = self._grace - 1, self._suspicion - 1
         self.recent += min(beams.shape[1] / 150, 0.4) * (misfit - self.recent)
         self._proven |= self.recent < GOOD
         if self.recent > HOPELESS + chance:
             self.spend(1.0)
         return jumped
+
+    def betrayed_by(self, rival_misfit: float, misfit: float) -> bool:
+        """Whether a sudden rise was a jump after all, between like places: people would spoil a rival's fit too."""
+        betrayed = self._suspicion > 0 and rival_misfit < min(self._before + 0.08, misfit - SUDDEN)
+        if betrayed:
+            self.level, self._suspicion = 0.0, 0
+        return betrayed
 
     def earn(self, metres: float, most: float) -> None:
         """Drive on at the recent misfit, gaining at `most` so much a metre."""
@@ -68,12 +78,13 @@ class Trust:
 
     def yields_to(self, evidence: float, misfit: float) -> bool:
         """Whether a rival with this evidence and misfit has earned its win."""
-        handicap = 1.5 if self._grace > 0 and self._withheld else 0.3
-        return evidence > self.level + handicap and misfit < BAD - 0.01 * self.level
+        if self._grace > 0 and self._withheld:  # the jump may yet prove a false alarm
+            return evidence > self.level + 1.5 and misfit < self.usual + SUDDEN
+        return evidence > self.level + 0.3 and misfit < BAD - 0.01 * self.level
 
     @property
     def worth_a_look(self) -> bool:
-        return self.recent > min(self.usual + 0.12, DOUBTFUL + 0.01 * self.level)
+        return self._suspicion > 0 or self.recent > min(self.usual + 0.12, DOUBTFUL + 0.01 * self.level)
 
     @property
     def doubtful(self) -> bool:

@@ -16,6 +16,7 @@ from wayfix.filters.trust import DOUBTFUL, GIVEN_TRUST, MOST_TRUST, Trust
 
 HEARINGS = 3  # scans that a rival must be seen in before it can win
 SHORTLIST = 100
+PLAUSIBLE = 0.3  # the misfit of a place that is right, but has changed
 BLIND_SCANS = 3
 WIDE = 0.4  # metres of standard deviation past which a pose is uncertain
 DOUBT = np.diag([WIDE, WIDE, 0.1]) ** 2
@@ -32,6 +33,7 @@ class Watch:
         self._lookout, self._heading = Lookout(tracker.matcher.walls), _HeadingCheck(tracker.pose)
         self._event = Cause.BAD_START if given_start else Cause.SEARCHING  # what the present doubt began with
         self._all_known = given_start or not recovery  # whether no unseen place can be a rival
+        self._overthrows = 0 if given_start else 1  # changes of place since it was last tracking
         self._margin = 2.0  # the lead that settles a rivalry
         self._anywhere = np.diag([*np.square(tracker.matcher.walls.grid.size) / 12, np.pi**2 / 3])
         self._t, self._period = math.nan, math.inf
@@ -54,7 +56,7 @@ class Watch:
             self._admit(places, beams)
         self.status, self.cause = self._verdict()
         if self.status == "tracking":
-            self._event = Cause.NONE
+            self._event, self._overthrows = Cause.NONE, 0
 
     def covariance(self) -> Array:
         """The tracked pose's covariance, widened by the doubt that it is the right pose at all."""
@@ -79,10 +81,7 @@ class Watch:
         tracker, trust = self._tracker, self.trust
         believed = trust.level > 0 or self.status == "tracking"
         if trust.weigh(laser, misfit, tracker.pose, beams, after_gap) and believed:
-            self._all_known = not self._recovery
-            self._lookout.alert()
-            if self._event is Cause.NONE:
-                self._event = Cause.GAP if after_gap else Cause.ODOMETRY_JUMP if tracker.overruled else Cause.KIDNAPPED
+            self._alarm(Cause.GAP if after_gap else Cause.ODOMETRY_JUMP if tracker.overruled else Cause.KIDNAPPED)
         if self._spread() < WIDE / 2:
             trust.earn(novelty(tracker.step), self.rivals.lead if self._threatened() else math.inf)
         else:  # a good fit proves little where the pose can slide
@@ -91,14 +90,23 @@ class Watch:
             self._all_known = False
         self._heading.add(tracker.reported, tracker.pose)
 
+    def _alarm(self, cause: Cause) -> None:
+        self._all_known = not self._recovery
+        self._lookout.alert()
+        if self._event is Cause.NONE:
+            self._event = cause
+
     def _hear_rivals(self, misfit: float, beams: Array) -> None:
         tracker, rivals = self._tracker, self.rivals
         rivals.hear(beams, tracker.cloud.wall_depth, misfit, tracker.pose, self._margin)
         if not rivals.count:
             return
+        if self.trust.betrayed_by(rivals.misfits[0], misfit):
+            self._alarm(Cause.KIDNAPPED)
         heard = rivals.hearings >= HEARINGS and rivals.misfits[0] < misfit
         if heard and self.trust.yields_to(rivals.evidence[0], rivals.misfits[0]):
             self._all_known = False  # this place was found a while ago, so look again before trusting it
+            self._overthrows = min(self._overthrows + 1, 4)
             self._relocate(rivals.promote(tracker.pose, misfit), beams)
         elif rivals.driven > MOST_TRUST and not self._threatened():
             rivals.clear()  # look-alikes of a trusted pose would otherwise be followed for ever
@@ -114,6 +122,9 @@ class Watch:
         best = float(rivals.misfits.min(initial=misfit))
         close = max(int(np.count_nonzero(rivals.misfits < 1.5 * best + 0.05)), 1)
         luck = 15 * min(best, DOUBTFUL) + 40 * max(trust.usual - 0.1, 0) + 0.6 * math.log(close)
+        # Among like aisles, or where leaders keep falling, the true place may be one that has changed and fits badly.
+        alike = max(int(np.count_nonzero(rivals.misfits < PLAUSIBLE)) / 20, 1.0)
+        luck += 1.2 * math.log(alike) + 2 * max(self._overthrows - 1, 0)
         self._margin = min(1.5 + luck, GIVEN_TRUST)
         self._all_known = (rivals.prune(self._margin) and places.complete and not few) or trust.level > self._margin
         if not tracker.placed:

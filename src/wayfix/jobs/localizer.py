@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from wayfix.core.errors import InputError
 from wayfix.core.geometry import compose
-from wayfix.core.poses import composed
+from wayfix.core.poses import composed, composed_rows
 from wayfix.core.scans import AT_REST, Laser, Scan
 from wayfix.core.status import Cause, Status
 from wayfix.core.types import Array, FilePath, Pose
@@ -105,9 +105,10 @@ class Localizer:
 
     def some_particles(self, most: int | None) -> Array:
         """At most `most` of the particles, for drawing."""
-        poses = self._tracker.cloud.poses[:, : None if self._tracker.placed else 0]
-        stride = max(-(-poses.shape[1] // most), 1) if most else 1
-        return np.column_stack(compose(self.map.origin, poses[:, ::stride].astype(float)))
+        if not self._tracker.placed:
+            return np.empty((0, 3))
+        poses = self._tracker.cloud.poses
+        return composed_rows(self.map.origin, poses, -(-poses.shape[1] // most) if most else 1)
 
     @property
     def rivals(self) -> Array:

@@ -29,13 +29,13 @@ def heading_steps(angle: np.float32) -> np.uint32:
 
 
 @kernel
-def look_up(squares: Array, table: Array, tags: Array, poses: Array, bearings: Array, found: Array) -> None:
-    """Fill `found` (poses, beams) with ranges in STEPS_PER_CELL-ths of a cell, or NOTHING.
+def look_up(squares: Array, table: Array, tags: Array, poses: Array, count: int, bearings: Array, found: Array) -> None:
+    """Fill `found` (beams, n or more) with ranges in STEPS_PER_CELL-ths of a cell, or NOTHING.
 
-    `poses` (3, n) are in cells in the local frame, and `bearings` come from `heading_steps`.
+    The first `count` of `poses` (3, n) are in cells in the local frame, and `bearings` come from `heading_steps`.
     """
     rays, lengths = np.empty((3, HEADINGS), f32), np.empty(HEADINGS, f32)
-    for p in range(len(found)):
+    for p in range(count):
         column = int(min(max(np.floor(poses[0, p]), f32(-1)), f32(squares.shape[2]))) + 1
         row = int(min(max(np.floor(poses[1, p]), f32(-1)), f32(squares.shape[1]))) + 1
         slot, tag = (row & (WINDOW - 1)) * WINDOW + (column & (WINDOW - 1)), (row << 32) + column
@@ -47,5 +47,5 @@ def look_up(squares: Array, table: Array, tags: Array, poses: Array, bearings: A
             for h in range(HEADINGS):
                 table[slot, h] = i32(min(lengths[h] * f32(STEPS_PER_CELL) + f32(0.5), f32(NOTHING)))
         yaw = heading_steps(poses[2, p])
-        for b in range(found.shape[1]):
-            found[p, b] = table[slot, u32(u32(yaw + bearings[b]) >> u32(16)) & u32(HEADINGS - 1)]
+        for b in range(len(bearings)):
+            found[b, p] = table[slot, u32(u32(yaw + bearings[b]) >> u32(16)) & u32(HEADINGS - 1)]

@@ -59,8 +59,8 @@ def _score(
             model[6] if missed else min(np.hypot(ahead, left), beams[RANGE, b] + (model[6] - beams[RANGE, b]) / 2)
         )
 
-    lasers, found = np.empty((3, BLOCK), f32), np.empty((BLOCK, count), np.uint16)
-    expected, product = np.empty(BLOCK, f32), np.empty(BLOCK)
+    lasers, found = np.empty((3, BLOCK), f32), np.empty((count, BLOCK + 32), np.uint16)
+    product = np.empty(BLOCK)
     for first in range(span[0], span[1], BLOCK):
         size = min(BLOCK, span[1] - first)
         xs, ys, yaws, scores = poses[0][first:], poses[1][first:], poses[2][first:], out[first:]
@@ -68,13 +68,11 @@ def _score(
             x, y = transform((xs[p], ys[p], yaws[p]), mount_x, mount_y)
             lasers[0, p], lasers[1, p], lasers[2, p] = x * per_metre, y * per_metre, yaws[p]
             product[p] = 1
-        look_up(squares, table, tags, lasers, bearings, found[:size])
+        look_up(squares, table, tags, lasers, size, bearings, found)
         for b in range(count):
+            expected, reading = found[b], readings[b]
             for p in range(size):
-                expected[p] = found[p, b]
-            reading = readings[b]
-            for p in range(size):
-                wall = f32(1e6) if expected[p] == NOTHING else expected[p] * metres + f32(depth + 1e-3)
+                wall = f32(1e6) if expected[p] == NOTHING else f32(expected[p]) * metres + f32(depth + 1e-3)
                 hit, short, missing, random = beam_parts(reading, wall, model)
                 product[p] *= max(hit + short + missing + random, f32(LEAST_DENSITY))
             if b % BEAMS_PER_LOG == BEAMS_PER_LOG - 1 or b == count - 1:
