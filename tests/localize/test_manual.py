@@ -23,3 +23,8 @@ def test_localize_page(run_snippets, truth):
 
 def test_live_page(run_snippets, truth):
     assert run_snippets("docs/live.md")["estimate"].pose == pytest.approx(truth.poses[-1], abs=0.03)
+
+
+def test_readme(run_snippets, truth, tmp_path):
+    run_snippets("README.md")
+    assert len((tmp_path / "wayfix-out/localize/trajectory.tum").read_text().splitlines()) == len(truth)
