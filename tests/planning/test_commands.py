@@ -8,6 +8,7 @@ from PIL import Image
 import wayfix
 from wayfix.jobs.studies.quadrotor import EXAMPLE
 from wayfix.maps.grid import OccupancyGrid
+from wayfix.settings.file import resolve
 from wayfix.sim.world import draw_world
 
 ENDS = "--start", "-3,1", "--goal", "5,1"
@@ -63,6 +64,31 @@ def test_bad_input_gets_one_line(command, room, flags, words):
     code, _, err = command("plan", room, *flags)
     assert code == 2 and words in err.splitlines()[-1]
     assert not Path("wayfix-out").exists()
+
+
+@pytest.mark.parametrize("goal", [(1.1, 1), (50, 1), (7, 6)])
+def test_bad_ends_are_refused_before_a_roadmap_is_built(room, monkeypatch, goal):
+    monkeypatch.setattr(wayfix.BeliefRoadmap, "_build", lambda *_: pytest.fail("built"))
+    with pytest.raises(wayfix.InputError, match="the goal"):
+        wayfix.plan(room, (-3, 1), goal)
+
+
+@pytest.mark.parametrize("job", [("plan", *ENDS, "--trials", 0), ("survey", "--spacing", 1)])
+@pytest.mark.parametrize("stated", [{}, {"motion.along_std": 0.03, "start.yaw_std": 0.01}])
+def test_written_settings_tighten_a_filter_only_where_the_user_did(command, room, job, stated):
+    changes = [word for key, value in stated.items() for word in ("--set", f"{key}={value}")]
+    assert command(job[0], room, *job[1:], *changes, "--no-report", "--out", "a").code == 0
+    written, expected = resolve("a/settings.toml"), resolve(None, stated)
+    for section in "motion", "start", "laser", "filter":
+        assert getattr(written, section).model_dump() == getattr(expected, section).model_dump()
+    assert command(job[0], room, "--settings", "a/settings.toml", "--no-report", "--out", "b").code == 0
+    assert summary("a") == summary("b")
+
+
+def test_landmarks_in_another_frame_are_refused(room):
+    with pytest.raises(wayfix.InputError, match="no landmark is in range of the map"):
+        wayfix.survey(room, landmarks=[(8500, 5250), (500_000, 4_000_000)])
+    assert wayfix.survey(room, landmarks=[(8500, 5250), (0, 3)], spacing=1).summary["blind"] < 1
 
 
 def test_the_nearest_free_point_is_free(command, room):

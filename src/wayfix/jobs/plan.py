@@ -11,8 +11,15 @@ from numpy.typing import ArrayLike
 from wayfix.core.console import progress
 from wayfix.core.errors import InputError
 from wayfix.core.types import FilePath
-from wayfix.io.rosmap import load_map
-from wayfix.jobs.planning_inputs import SECTIONS, files_read, landmark_places, robot_settings, sensor_words, write_route
+from wayfix.jobs.planning_inputs import (
+    SECTIONS,
+    StatedSettings,
+    files_read,
+    robot_on,
+    robot_settings,
+    sensor_words,
+    write_route,
+)
 from wayfix.jobs.result import Result
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.planning.belief_roadmap import BeliefRoadmap
@@ -68,7 +75,7 @@ class PlanResult(Result):
 
     def page(self) -> Page:
         robot, route = self.roadmap.robot, self.route
-        page = Page("Planned route", sensor_words(self.settings, robot.landmarks is not None))
+        page = Page("Planned route", sensor_words(robot))
         (page.paragraph if route.safe else page.warning)(self._verdict())
         draw.add_comparison(page, self.routes, self.trials)
         width, height = robot.grid.size
@@ -125,15 +132,15 @@ def plan(
     changes: dict[str, Any] = {"start": start, "goal": goal, "objective": objective, "sampling": sampling}
     changes |= {"nodes": nodes, "trials": trials, "sensor": sensor, "range": range, "fov_deg": fov_deg}
     changes |= {"radius": radius, "vehicle": vehicle, "max_std": max_std}
-    settings = robot_settings(settings, seed, drift, range_std, changes)
+    settings = robot_settings(settings, seed, drift, range_std, **changes)
     planner = settings.planner
     if planner.start is None or planner.goal is None:
         raise InputError("a plan needs both --start X,Y and --goal X,Y")
-    places = landmark_places(landmarks)
-    roadmap = BeliefRoadmap(load_map(map), settings, landmarks=places, keepout=keepout, threads=threads)
-    robot = roadmap.robot
-    routes: dict[str, Route] = {planner.objective: roadmap.route(planner.start, planner.goal)}
-    routes.setdefault("shortest", roadmap.route(planner.start, planner.goal, "shortest"))
+    robot, ends = robot_on(map, settings, landmarks, keepout, threads), (planner.start, planner.goal)
+    roadmap = BeliefRoadmap.between(robot, *ends)
+    routes: dict[str, Route] = {planner.objective: roadmap.route(*ends)}
+    if "shortest" not in routes:
+        routes["shortest"] = roadmap.route(*ends, "shortest")
     driven = progress(list(routes), "Driving") if planner.trials else []
     drives = {name: drive(robot, routes[name], planner.trials) for name in driven}
 
@@ -143,5 +150,5 @@ def plan(
     summary = {"objective": planner.objective, **figures(planner.objective), "shortest": figures("shortest")}
     summary |= {"nodes": len(roadmap.nodes), "edges": len(roadmap.roadmap.pairs)}
     return PlanResult(
-        summary=summary, settings=robot.settings, inputs=inputs, routes=routes, trials=drives, roadmap=roadmap
+        summary=summary, settings=StatedSettings.of(robot), inputs=inputs, routes=routes, trials=drives, roadmap=roadmap
     )

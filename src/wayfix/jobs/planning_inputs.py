@@ -1,18 +1,20 @@
 """What `plan` and `survey` both take: a robot's description, and the files beside the map."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import tomli_w
 from numpy.typing import ArrayLike
 
 from wayfix.core.errors import InputError
 from wayfix.core.types import FilePath
-from wayfix.io.rosmap import map_files
+from wayfix.io.rosmap import load_map, map_files
 from wayfix.jobs.result import paths_among
 from wayfix.maps.grid import OccupancyGrid
+from wayfix.planning.robot import UNSTATED, Robot
 from wayfix.planning.route import Route
 from wayfix.settings.file import Settings, SettingsSource, resolve
 
@@ -24,7 +26,7 @@ def robot_settings(
     seed: int | None,
     drift: Sequence[float] | None,
     range_std: float | None,
-    planner: Mapping[str, Any],
+    **planner: Any,
 ) -> Settings:
     """`settings`, changed by a job's arguments."""
     if drift is not None and np.shape(drift) != (3,):
@@ -35,13 +37,35 @@ def robot_settings(
     return resolve(settings, changes | {f"planner.{key}": value for key, value in planner.items()})
 
 
-def landmark_places(source: FilePath | ArrayLike | None) -> ArrayLike | None:
-    """x and y from a table of landmarks. Anything else passes through."""
-    if not isinstance(source, str | PathLike):
-        return source
-    from wayfix.io.landmark_logs import read_landmarks
+def robot_on(
+    grid: FilePath | OccupancyGrid,
+    settings: Settings,
+    landmarks: FilePath | ArrayLike | None,
+    keepout: FilePath | OccupancyGrid | None,
+    threads: int | None,
+) -> Robot:
+    """The robot of a job, with its files read."""
+    if isinstance(landmarks, str | PathLike):
+        from wayfix.io.landmark_logs import read_landmarks
 
-    return list(read_landmarks(source).values())
+        landmarks = list(read_landmarks(landmarks).values())
+    return Robot(load_map(grid), settings, landmarks, None if keepout is None else load_map(keepout), threads)
+
+
+class StatedSettings(Settings):
+    """Settings whose file leaves out the drift and the prior that the user left out.
+
+    A planner and a filter assume different values for those, so spelling either out would mislead the other.
+    """
+
+    @classmethod
+    def of(cls, robot: Robot) -> Self:
+        return cls.model_validate(robot.stated.model_dump(exclude_unset=True))
+
+    def to_toml(self, sections: Iterable[str]) -> str:
+        keep = {"format_version", "seed", *sections}
+        unstated = {name: set(table) - getattr(self, name).model_fields_set for name, table in UNSTATED.items()}
+        return tomli_w.dumps(self.model_dump(mode="json", include=keep, exclude=unstated, exclude_none=True))
 
 
 def files_read(
@@ -50,12 +74,12 @@ def files_read(
     return (*map_files(grid), *(() if keepout is None else map_files(keepout)), *paths_among(*others))
 
 
-def sensor_words(settings: Settings, landmarks: bool) -> str:
+def sensor_words(robot: Robot) -> str:
     """The robot and its sensor, for the head of a report."""
-    planner, motion = settings.planner, settings.motion
+    planner, motion = robot.planner, robot.settings.motion
     vehicle = "wheeled robot" if planner.vehicle == "wheeled" else "quadrotor"
     return (
-        f"A {vehicle} of radius {planner.radius:g} m sees {'landmarks' if landmarks else 'walls'} within "
+        f"A {vehicle} of radius {planner.radius:g} m sees {'walls' if robot.landmarks is None else 'landmarks'} within "
         f"{planner.optics.range:g} m and {planner.optics.fov_deg:g}°. In a metre it drifts by {motion.along_std:g} m "
         f"along its way, {motion.across_std:g} m across it and {motion.yaw_std:g} rad in heading."
     )

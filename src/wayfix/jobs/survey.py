@@ -13,8 +13,15 @@ from wayfix.core.beliefs import as_numbers
 from wayfix.core.errors import InputError
 from wayfix.core.types import Array, FilePath
 from wayfix.io.results import FORMAT_VERSION
-from wayfix.io.rosmap import load_map
-from wayfix.jobs.planning_inputs import SECTIONS, files_read, landmark_places, robot_settings, sensor_words, write_route
+from wayfix.jobs.planning_inputs import (
+    SECTIONS,
+    StatedSettings,
+    files_read,
+    robot_on,
+    robot_settings,
+    sensor_words,
+    write_route,
+)
 from wayfix.jobs.result import Result
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.planning.field import BLIND, LOCALIZES, NO_ROOM, ONE_WAY, Field, survey_field
@@ -59,7 +66,7 @@ class SurveyResult(Result):
 
     def page(self) -> Page:
         robot, lanes = self.robot, {} if self.route is None else {"lane": self.route}
-        page = Page("Survey of a map", sensor_words(self.settings, robot.landmarks is not None))
+        page = Page("Survey of a map", sensor_words(robot))
         page.facts({name.replace("_", " ").capitalize(): f"{self.summary[name]:.0%}" for name in SHARES})
         page.paragraph(" ".join(self.lines()).replace("`", ""))
         facing = "the median of its headings" if robot.wheeled else "its best heading"
@@ -105,9 +112,8 @@ def survey(
     inputs = files_read(map, keepout, landmarks, route, settings)
     changes: dict[str, Any] = {"spacing": spacing, "sensor": sensor, "range": range, "fov_deg": fov_deg}
     changes |= {"radius": radius, "vehicle": vehicle, "max_std": max_std}
-    settings = robot_settings(settings, seed, drift, range_std, changes)
-    mask = None if keepout is None else load_map(keepout)
-    robot = Robot(load_map(map), settings, landmark_places(landmarks), mask, threads)
+    settings = robot_settings(settings, seed, drift, range_std, **changes)
+    robot = robot_on(map, settings, landmarks, keepout, threads)
     lane = None if route is None else route_through(robot, _lane_nodes(robot, route))
     field = survey_field(robot, settings.planner.spacing)
     kinds = field.kind[field.kind != NO_ROOM]
@@ -118,7 +124,9 @@ def survey(
     summary: dict[str, Any] = {name: float(np.mean(kinds == kind)) for name, kind in SHARES.items()}
     summary |= {"area": robot.space.area, "points": len(kinds), "median_gain": float(np.nanmedian(field.gain))}
     summary |= {} if lane is None else {"route": lane.summary()}
-    return SurveyResult(summary=summary, settings=robot.settings, inputs=inputs, field=field, route=lane, robot=robot)
+    return SurveyResult(
+        summary=summary, settings=StatedSettings.of(robot), inputs=inputs, field=field, route=lane, robot=robot
+    )
 
 
 def _lane_nodes(robot: Robot, source: FilePath | ArrayLike) -> Array:

@@ -1,6 +1,6 @@
 """The belief roadmap: built once for a map and a robot, then asked for any start, goal, prior and objective."""
 
-from typing import get_args
+from typing import Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,8 +41,18 @@ class BeliefRoadmap:
         threads: int | None = None,
     ) -> None:
         mask = None if keepout is None else load_map(keepout)
-        self.robot = robot = Robot(load_map(grid), resolve(settings), landmarks, mask, threads)
-        planner = robot.planner
+        self._build(Robot(load_map(grid), resolve(settings), landmarks, mask, threads))
+
+    @classmethod
+    def between(cls, robot: Robot, start: ArrayLike, goal: ArrayLike) -> Self:
+        """A robot's roadmap, which is built only if there is a way from `start` to `goal`."""
+        guide(robot.space, *_ends(robot, start, goal), 0.0)
+        roadmap = cls.__new__(cls)
+        roadmap._build(robot)
+        return roadmap
+
+    def _build(self, robot: Robot) -> None:
+        self.robot, planner = robot, robot.planner
         count = planner.nodes or int(np.clip(NODES_PER_SQUARE_METRE * robot.space.area, 1000, 10_000))
         self.nodes = sample_nodes(robot, count, np.random.default_rng(robot.settings.seed))
         """x, y and a quadrotor's yaw, (n, 3)."""
@@ -66,8 +76,7 @@ class BeliefRoadmap:
         robot, objective = self.robot, objective or self.robot.planner.objective
         if objective not in get_args(Objective):
             raise InputError(f"there is no objective {objective}; {way_out(objective, get_args(Objective))}")
-        ends = np.array([self._point("start", start), self._point("goal", goal)])
-        covariance = robot.prior(prior)
+        ends, covariance = np.array(_ends(robot, start, goal)), robot.prior(prior)
         path = np.zeros((0, 3)) if refine else self._search(ends, False, objective, covariance)
         if not len(path):
             room = robot.planner.margin if objective == "shortest" else max(robot.planner.room, robot.planner.margin)
@@ -76,13 +85,6 @@ class BeliefRoadmap:
             for _ in range(2):
                 path = self._shortened(path, objective, covariance)
         return route_through(robot, path, prior)
-
-    def _point(self, name: str, given: ArrayLike) -> Array:
-        point = as_numbers(given, f"the {name}")
-        if point.shape != (2,):
-            raise InputError(f"the {name} must be x and y, not of shape {point.shape}")
-        self.robot.space.check(name, point)
-        return point
 
     def _search(self, chain: Array, joined: bool, objective: Objective, prior: Array) -> Array:
         """The nodes of the best route from the first point of `chain` to its last."""
@@ -103,6 +105,15 @@ class BeliefRoadmap:
         pairs = np.vstack([legs, self.roadmap.drivable(path[:, :2], np.vstack([*skips, [0, count - 1]]))])
         edges = bare_edges(path, pairs) if objective == "shortest" else robot.edges(path, pairs, stretch=1)
         return path[best_path(path, edges, (0, count - 1), objective, prior, robot.planner, robot.motion)]
+
+
+def _ends(robot: Robot, start: ArrayLike, goal: ArrayLike) -> tuple[Array, Array]:
+    points = as_numbers(start, "the start"), as_numbers(goal, "the goal")
+    for name, point in zip(("start", "goal"), points, strict=True):
+        if point.shape != (2,):
+            raise InputError(f"the {name} must be x and y, not of shape {point.shape}")
+        robot.space.check(name, point)
+    return points
 
 
 def _both_ways(pairs: Array) -> Array:

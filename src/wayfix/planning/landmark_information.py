@@ -30,6 +30,13 @@ class LandmarkInformation:
         if self.landmarks.ndim != 2 or self.landmarks.shape[1] != 2 or not len(self.landmarks):
             raise InputError(f"landmarks must be rows of x and y, not of shape {self.landmarks.shape}")
         within_limit("landmarks", len(self.landmarks), MAX_LANDMARKS)
+        left, bottom, right, top = grid.bounds()
+        beyond = self.landmarks - self.landmarks.clip((left, bottom), (right, top))
+        if np.hypot(*beyond.T).min() > settings.planner.optics.range:
+            raise InputError(
+                f"no landmark is in range of the map, which spans x from {left:.2f} to {right:.2f} and y from "
+                f"{bottom:.2f} to {top:.2f}; give them in metres, in the map's frame"
+            )
         self._tree, self.caster, self._optics = KDTree(self.landmarks), RayCaster(grid), settings.planner.optics
         self.stds = np.array([settings.laser.range_std, settings.planner.bearing_std])
         self.measures = np.array([settings.planner.sensor != "camera", True])

@@ -47,8 +47,8 @@ def transposed(a: Nine) -> Nine:
 
 @helper
 def symmetric(a: Nine) -> Nine:
-    xy, xt, yt = 0.5 * (a[1] + a[3]), 0.5 * (a[2] + a[6]), 0.5 * (a[5] + a[7])
-    return a[0], xy, xt, xy, a[4], yt, xt, yt, a[8]
+    """The upper triangle, mirrored. The compiler then never works out the lower."""
+    return a[0], a[1], a[2], a[1], a[4], a[5], a[2], a[5], a[8]
 
 
 @helper

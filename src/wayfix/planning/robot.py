@@ -65,6 +65,8 @@ class Robot:
         keepout: OccupancyGrid | None = None,
         threads: int | None = None,
     ) -> None:
+        self.stated = settings
+        """As given. `settings` has UNSTATED filled in, which is too tight to hand on to a real robot's filter."""
         self.settings = settings = for_planning(settings)
         self.grid, self.planner, self.threads = grid, settings.planner, threads
         planner = self.planner

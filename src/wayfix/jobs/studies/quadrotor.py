@@ -65,7 +65,7 @@ def hall() -> OccupancyGrid:
 def run(options: Options, settings: Settings, threads: int | None) -> Study:
     grid, rng = hall(), np.random.default_rng(settings.seed)
     tables = settings.model_dump(include={"seed", *SECTIONS})
-    settings = robot_settings(tables, None, options.drift, None, {"vehicle": "quadrotor", "nodes": options.nodes})
+    settings = robot_settings(tables, None, options.drift, None, vehicle="quadrotor", nodes=options.nodes)
     roadmap = BeliefRoadmap(grid, settings, threads=threads)
     page = Page(
         "A quadrotor in a hall",
