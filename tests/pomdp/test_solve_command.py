@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from wayfix import POMDP, OccupancyGrid, demo, load_policy, save_map, solve
+from wayfix import POMDP, OccupancyGrid, demo, load_policy, load_pomdp, save_map, solve
 from wayfix.pomdp.point_based import Anytime
 
 
@@ -42,6 +42,24 @@ def test_a_finished_run_repeats_exactly(models, options):
     assert np.array_equal(first.policy.vectors, second.policy.vectors) and first.settings == second.settings
 
 
+def test_the_time_kept_for_the_last_proof(models):
+    solver = Anytime(load_pomdp(models / "Hallway.pomdp"), None, 1e-3, 0, 1)
+    solver._search()
+    solver._prove()
+    solver.proof_seconds, solver.began = 1.0, solver.began - 1000
+    assert solver.seconds_to_finish() == 1  # one more round would call for a whole new proof
+    solver.below.kept *= 10_000
+    assert 1 < solver.seconds_to_finish() < 1000  # so at least half of the limit goes to the search
+
+
+def test_a_file_cut_short_or_in_xml_is_named(command, models):
+    Path("cut.pomdp").write_text((models / "tiger.95.pomdp").read_text().partition("R:")[0])
+    Path("tiger.pomdpx").write_text('<?xml version="1.0"?>\n<pomdpx xmlns:xsi="x"/>')
+    assert "no R: entry" in command("solve", "cut.pomdp", "--no-report").err
+    outcome = command("solve", "tiger.pomdpx")
+    assert outcome.code == 2 and "POMDPX is not read" in outcome.err
+
+
 def test_a_flag_voids_an_earlier_count_of_rounds(models):
     result = solve(models / "tiger.95.pomdp", settings={"solver": {"rounds": 1}}, seconds=60)
     assert result.summary["stopped_by"] == "precision"
@@ -66,7 +84,8 @@ def test_ctrl_c_saves_the_best_policy(command, models, monkeypatch):
 
 def test_costs_stay_negated_and_each_step_has_a_file(command, models):
     model = models / "bridge-repair.pomdp"
-    assert command("solve", model, "--horizon", 4, "--out", "a", "--no-report").code == 0
+    assert command("solve", model, "--horizon", 4, "--out", "a").code == 0
+    assert "The policy costs at most" in Path("a/report.html").read_text()
     facts = summary("a")
     assert facts["cost_upper_bound"] == -facts["lower_bound"] > 0
     policy = load_policy([f"a/steps/{left}.alpha" for left in (4, 3, 2, 1)], model)

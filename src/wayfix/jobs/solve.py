@@ -49,10 +49,9 @@ class Solution(Result):
 
     def lines(self) -> list[str]:
         facts, lines = self.summary, []
-        sizes = [f"{facts[size]:,} {size}" for size in ("states", "actions", "observations") if size in facts]
-        lines.append(
-            f"{', '.join(sizes)}; {facts['vectors']:,} vectors by {facts['method']} in {facts['seconds']:.2f} s"
-        )
+        counted = [name for name in ("states", "actions", "observations", "vectors") if name in facts]
+        *sizes, vectors = (f"{facts[name]:,} {name[:-1] if facts[name] == 1 else name}" for name in counted)
+        lines.append(f"{', '.join(sizes)}; {vectors} by {facts['method']} in {facts['seconds']:.2f} s")
         if found := facts.get("simulated"):
             lines.append(
                 f"Simulated return: {found['mean']:.6g} (95% interval {found['low']:.6g} to {found['high']:.6g}, "
@@ -66,10 +65,10 @@ class Solution(Result):
     def page(self) -> Page:
         model, facts = self.policy.model, self.summary
         page = Page(f"A policy for {facts['model']}", self.lines()[-1] + ".")
-        headline = {
-            "The policy earns at least": f"{self.lower_bound:.6g}",
-            "No policy beats": f"{self.upper_bound:.6g}",
-        }
+        bounds = {"The policy earns at least": "lower_bound", "No policy beats": "upper_bound"}
+        if model.cost:
+            bounds = {"The policy costs at most": "cost_upper_bound", "No policy costs less than": "cost_lower_bound"}
+        headline = {words: f"{facts[key]:.6g}" for words, key in bounds.items()}
         headline["Gap"] = f"{facts['gap']:.2g}"
         if "first_action" in facts:
             headline["First action"] = facts["first_action"]

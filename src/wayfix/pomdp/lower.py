@@ -42,7 +42,7 @@ class LowerBound:
     @property
     def growth(self) -> float:
         """How many times larger the next proof will be than the last."""
-        return max(1.0, self.kept / self.kept_at_proof) if self.work > self.proved_at else 0.0
+        return max(1.0, self.kept / self.kept_at_proof)
 
     def view(self) -> Pool:
         """The pool as it is now, for another thread to read while this one adds to it."""

@@ -45,7 +45,7 @@ class Anytime(Solver):
         self._note_bounds()
         self.searches = self.allowed = self.lent = 0
         self.paths: list[tuple[Rows, Array]] = []
-        self.proof_seconds = 0.0
+        self.proof_seconds, self.began = 0.0, time.perf_counter()
 
     def _work(self) -> Iterator[None]:
         below = self.below
@@ -58,7 +58,8 @@ class Anytime(Solver):
             yield
 
     def seconds_to_finish(self) -> float:
-        return float(self.proof_seconds * self.below.growth**1.5)
+        # Growth from a tiny first proof says little, and a proof seldom takes longer than all the work before it.
+        return float(min(self.proof_seconds * self.below.growth**1.3, 0.8 * (time.perf_counter() - self.began)))
 
     def finish(self) -> None:
         if self.upper - self.lower > self.precision and self.below.work > self.below.proved_at:

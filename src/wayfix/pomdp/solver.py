@@ -40,6 +40,7 @@ class Solver(ABC):
         return self._work()
 
     def seconds_to_finish(self) -> float:
+        """Roughly what `finish` would take after one more round."""
         return 0.0
 
     def finish(self) -> None:  # noqa: B027
