@@ -119,3 +119,9 @@ def test_the_study_s_example(capsys):
 
 def test_the_manual(run_snippets):
     assert run_snippets("docs/histogram.md")["robot"].most_likely() == (1, 3)
+
+
+@pytest.mark.parametrize("shape", [2.7, (3, 0.5), "3", np.inf, [[2, 2]], None])
+def test_a_shape_is_whole_numbers(shape):
+    with pytest.raises(InputError, match="whole number"):
+        HistogramFilter(shape)

@@ -24,7 +24,14 @@ class HistogramFilter:
     def __init__(
         self, shape: int | Sequence[int], *, wrap: bool | Sequence[bool] = False, prior: ArrayLike | None = None
     ) -> None:
-        self.shape = tuple(map(int, np.atleast_1d(shape)))
+        sizes = np.atleast_1d(shape)
+        if (
+            sizes.dtype.kind not in "iuf"
+            or sizes.ndim != 1
+            or not np.all(np.isfinite(sizes) & (sizes == sizes.round()))
+        ):
+            raise InputError(f"a grid's shape is a whole number of cells for each axis, not {shape!r}")
+        self.shape = tuple(map(int, sizes))
         self.wraps = (
             tuple(map(bool, wrap)) if isinstance(wrap, Sequence | np.ndarray) else (bool(wrap),) * len(self.shape)
         )
