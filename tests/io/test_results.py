@@ -48,3 +48,9 @@ def test_an_input_is_never_overwritten(tmp_path):
     with pytest.raises(InputError, match="an input of this run"):
         publish(tmp_path, writing(a="2"), inputs=[tmp_path / "a"])
     assert contents(tmp_path) == {"a": "1"}
+
+
+def test_a_folder_below_a_file_is_refused_before_any_work(command, tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    outcome = command("localize", "none.bag", "--map", "none.yaml", "--out", "notes/run")
+    assert (outcome.code, outcome.err) == (2, "wayfix: notes: this is a file; --out takes a folder\n")

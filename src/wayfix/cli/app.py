@@ -2,11 +2,13 @@
 
 import gc
 import logging
+import signal
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from wayfix.core.console import notices
 from wayfix.core.errors import InputError
@@ -44,6 +46,9 @@ def run(arguments: Sequence[str]) -> int:
     notices.setLevel(logging.INFO)
     try:
         return app(list(arguments), exit_on_error=False, print_error=False) or 0
+    except UnusedCliTokensError as fault:
+        words = " ".join(fault.unused_tokens or ())
+        return _fail(f"unexpected {words}; quote a path that has spaces, and write numbers as 1,2,0 with none", 2)
     except (InputError, CycloptsError) as fault:
         return _fail(str(fault), 2)
     except OSError as fault:
@@ -65,6 +70,9 @@ def _fail(message: str, code: int) -> int:
 def main() -> NoReturn:
     # Importing Numba makes a great many lasting objects. Collecting among them, then and at exit, is lost time.
     gc.set_threshold(200_000, 20, 100)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` and `timeout` tidy up as Ctrl-C does
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a pipe's encoding may lack "°", or a letter of a file's name
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

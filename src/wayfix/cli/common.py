@@ -70,7 +70,8 @@ class Common:
         from wayfix.settings.file import resolve
 
         folder = self.out or Path("wayfix-out", command)
-        check_writable(folder, ["summary.json"])  # refuse before long work, not after
+        # Refuse before long work, not after.
+        check_writable(folder, ["summary.json"] if self.no_report else ["summary.json", "report.html"])
         settings = resolve(resolve(self.settings, self.changes()), options.pop("changes", None))
         result = job(*inputs, settings=settings, seed=self.seed, threads=thread_count(self.threads), **options)
         if self.settings:

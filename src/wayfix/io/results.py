@@ -20,13 +20,25 @@ MANIFEST = ".wayfix.json"
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     """Write tables that may hold NumPy values. NaN becomes null."""
     options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS | orjson.OPT_APPEND_NEWLINE
-    path.write_bytes(orjson.dumps(content, option=options))
+    path.write_bytes(orjson.dumps(_legible(content), option=options))
+
+
+def _legible(value: Any) -> Any:
+    """With "?" for what a file's name holds that is not Unicode."""
+    if isinstance(value, Mapping):
+        return {key: _legible(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return list(map(_legible, value))
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def check_writable(folder: Path, names: Iterable[str]) -> None:
-    """Refuse a folder in which one of `names` is not as wayfix left it."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: this is a file; --out takes a folder")
+    """Refuse a folder that cannot be written, or in which one of `names` is not as wayfix left it."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: this is a file; --out takes a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"{nearest}: no permission to write here; choose another --out")
     ours = _manifest(folder)
     for name in names:
         target = folder / name
@@ -47,7 +59,11 @@ def publish(folder: Path, write: Callable[[Path], None], inputs: Iterable[Path] 
         scratch = tempfile.TemporaryDirectory(prefix=".wayfix-", dir=folder)
     with scratch:
         stage = Path(scratch.name)
-        write(stage)
+        try:
+            write(stage)
+        except OSError as fault:  # it names no file, or one of the scratch folder
+            cause = fault.strerror or fault
+            raise OSError(f"{folder}: cannot write the results ({cause}); earlier ones are as they were") from fault
         digests = {path.relative_to(stage).as_posix(): _digest(path) for path in stage.rglob("*") if path.is_file()}
         changed = [name for name, digest in digests.items() if not _untouched(folder / name, digest)]
         sources = [path.resolve() for path in inputs]
@@ -90,7 +106,7 @@ def _manifest(folder: Path) -> dict[str, str]:
     path = folder / MANIFEST
     if not path.exists():
         return {}
-    with reading(path, orjson.JSONDecodeError, KeyError, TypeError):
+    with reading(f"{path}: damaged (choose another --out)", ValueError, KeyError, TypeError):
         return dict(orjson.loads(path.read_bytes())["files"])
 
 

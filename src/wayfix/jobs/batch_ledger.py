@@ -82,6 +82,6 @@ def open_ledger(folder: Path) -> Iterator[Ledger]:
             raise InputError(f"{folder}: another batch is running here; wait for it, or choose another --out") from None
         if fault.sqlite_errorcode in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
             raise InputError(f"{path}: {fault}; delete it to run the batch from the start") from None
-        raise OSError(f"{path}: {fault}") from None
+        raise OSError(f"{path}: {fault}; finished runs are kept, so make room and run this again") from None
     finally:
         database.close()

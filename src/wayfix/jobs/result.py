@@ -71,6 +71,6 @@ class Result(ABC):
             if not (drove_it and resolve(earlier).to_toml(self.sections) == text):
                 (stage / "settings.toml").write_text(text, encoding="utf-8")
             if report:
-                (stage / "report.html").write_text(self.page().html(), encoding="utf-8")
+                (stage / "report.html").write_text(self.page().html(), encoding="utf-8", errors="replace")
 
         publish(Path(folder), write_all, self.inputs, drop=["report.html", *self.optional_files])
