@@ -154,14 +154,15 @@ def test_a_killed_local_worker_loses_no_result(fleet, on_result):
 
 
 def test_a_run_that_always_kills_its_worker_fails_alone(fleet):
-    """The log is a pipe, and whichever of this batch's workers opens it is killed."""
-    os.mkfifo("logs/bad.clf")
+    """The reference is a pipe, and whichever of this batch's workers opens it is killed."""
+    shutil.copytree("logs/a", "logs/bad")
+    os.mkfifo("truth/bad.tum")
     over = threading.Event()
 
     def kill_readers():
         while not over.wait(0.05):
             try:
-                pipe = os.open("logs/bad.clf", os.O_WRONLY | os.O_NONBLOCK)
+                pipe = os.open("truth/bad.tum", os.O_WRONLY | os.O_NONBLOCK)
             except OSError:  # no reader yet
                 continue
             for worker in local_workers():
@@ -171,12 +172,12 @@ def test_a_run_that_always_kills_its_worker_fails_alone(fleet):
     killer = threading.Thread(target=kill_readers)
     killer.start()
     try:
-        table = wayfix.batch(fleet(), threads=1).table
+        table = wayfix.batch(fleet(SCORED), threads=1).table
     finally:
         over.set()
         killer.join()
     assert list(table["status"]) == ["failed", "ok", "ok", "ok"]
-    assert (table["input"][0], "died" in table["note"][0]) == ("logs/bad.clf", True)
+    assert (table["input"][0], "died" in table["note"][0]) == ("logs/bad", True)
 
 
 def test_a_worker_prepares_each_map_once(fleet):

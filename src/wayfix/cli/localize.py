@@ -64,11 +64,8 @@ def localize(
         Also write replay/, a ROS 2 bag of the map, scans, poses, particles and map to odom, for Foxglove or RViz.
     """
     from wayfix.jobs.localize import localize
-    from wayfix.settings.file import UNSET
 
-    method = start if start in ("initialpose", "uniform", "search") else None
     changes: dict[str, object] = {
-        "start.method": method,
         "log.scan_topics": scan_topic,
         "log.odometry_topic": odom_topic,
         "log.odometry_frame": odom_frame,
@@ -76,9 +73,7 @@ def localize(
         "log.base_frame": base_frame,
         "log.mount": numbers(mount, "--mount", "X,Y,YAW"),
     }
-    if method:
-        changes["start.pose"] = UNSET
-    pose = None if method else numbers(start, "--start", "X,Y,YAW")
+    pose = start if start in ("initialpose", "uniform", "search") else numbers(start, "--start", "X,Y,YAW")
     options: dict[str, Any] = {
         "particles": particles,
         "beams": beams,

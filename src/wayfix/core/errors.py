@@ -1,8 +1,10 @@
 """The one error that stands for bad input."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Any
 
 
 class InputError(ValueError):
@@ -27,6 +29,17 @@ def way_out(wrong: str, known: Iterable[str]) -> str:
     names = list(known)
     near = get_close_matches(wrong, names, n=1, cutoff=0.75)
     return f"did you mean {near[0]}?" if near else f"choose from {', '.join(names)}"
+
+
+def checked_pose(given: Any, what: str) -> tuple[float, float, float]:
+    """x, y and yaw as floats, or an InputError that names `what`."""
+    try:
+        x, y, yaw = map(float, given)
+    except (TypeError, ValueError):
+        x = y = yaw = math.nan
+    if isinstance(given, str) or not math.isfinite(x + y + yaw):
+        raise InputError(f"{what} must be three finite numbers: x, y, yaw")
+    return x, y, yaw
 
 
 def within_limit(what: str, amount: float, limit: float) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayfix.core.errors import InputError, within_limit
+from wayfix.core.errors import InputError, checked_pose, reading, within_limit
 from wayfix.core.types import Array, Pose
 
 MAX_BEAMS = 100_000
@@ -38,8 +38,9 @@ class Laser:
         if angles.ndim != 1 or not np.isfinite(angles).all():
             raise InputError(f"{self.name}: angles must be a row of finite numbers, one for each beam")
         within_limit(f"{self.name}: beams in a scan", len(angles), MAX_BEAMS)
-        if len(self.mount) != 3 or not np.isfinite(self.mount).all():
-            raise InputError(f"{self.name}: the mount must be three finite numbers: x, y, yaw")
+        object.__setattr__(self, "mount", checked_pose(self.mount, f"{self.name}: the mount"))
+        if not np.isfinite(self.time_increment):
+            raise InputError(f"{self.name}: time_increment must be finite; give 0 if it is unknown")
         if not self.range_min < self.range_max:
             raise InputError(f"{self.name}: range_min {self.range_min} must be under range_max {self.range_max}")
         object.__setattr__(self, "angles", angles)
@@ -82,8 +83,9 @@ class LaserLog:
     @classmethod
     def from_arrays(cls, t: ArrayLike, odometry: ArrayLike, ranges: ArrayLike, laser: Laser) -> "LaserLog":
         """A log from times (n,), odometry poses (n, 3) and ranges (n, beams)."""
-        times, poses = np.asarray(t, dtype=float), np.asarray(odometry, dtype=float)
-        readings = np.ascontiguousarray(ranges, dtype=np.float32)
+        with reading("t, odometry and ranges must be arrays of numbers", TypeError, ValueError):
+            times, poses = np.asarray(t, dtype=float), np.asarray(odometry, dtype=float)
+            readings = np.ascontiguousarray(ranges, dtype=np.float32)
         count = times.size
         if times.ndim != 1 or poses.shape != (count, 3) or readings.shape != (count, len(laser.angles)):
             raise InputError(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wayfix.core.errors import InputError
 from wayfix.core.geometry import wrap
 from wayfix.core.types import Array
 
@@ -15,8 +16,20 @@ class Trajectory:
     t: Array
     poses: Array
 
+    def __post_init__(self) -> None:
+        t, poses = np.asarray(self.t), np.asarray(self.poses)
+        if t.ndim != 1 or poses.shape != (len(t), 3):
+            raise InputError(f"a trajectory's shapes must be (n,) and (n, 3), not {t.shape} and {poses.shape}")
+        object.__setattr__(self, "t", t)
+        object.__setattr__(self, "poses", poses)
+
     def __len__(self) -> int:
         return len(self.t)
+
+    def finite(self) -> "Trajectory":
+        """Without the poses that hold NaN or infinity."""
+        keep = np.isfinite(self.t) & np.isfinite(self.poses).all(axis=1)
+        return Trajectory(self.t[keep], self.poses[keep])
 
     def sorted(self) -> "Trajectory":
         """With strictly rising times; of poses that share a time, the last stands."""

@@ -11,7 +11,7 @@ from wayfix.core.types import Array, Pose
 from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE, pick_beams
 from wayfix.models.scan_fit import MOST_BEAMS, ScanMatcher
 
-SPOT = 0.25  # metres along a side
+SPOT = 0.25  # metres along a side, unless the map's cells are larger
 LEAST_SCANS, LEAST_SECONDS = 4, 5.0  # how often and how long a change must be seen; a passer-by is not
 NEW, GONE, CONFIRMED, CROSSED = range(4)
 
@@ -28,7 +28,8 @@ class MapChanges(NamedTuple):
 def map_changes(run: Run, matcher: ScanMatcher) -> MapChanges:
     """From the scans that a run kept, where it was tracking."""
     grid = matcher.walls.grid
-    width, height = (int(side / SPOT) + 1 for side in grid.size)
+    spot = max(SPOT, grid.resolution)
+    width, height = (int(side / spot) + 1 for side in grid.size)
     counts, seen = np.zeros((4, height, width), np.int32), np.full((4, height, width), -1, np.int32)
     times = np.full((2, height, width), np.nan, np.float32)
     for row, scan, _ in run.snapshots:
@@ -37,13 +38,13 @@ def map_changes(run: Run, matcher: ScanMatcher) -> MapChanges:
         x, y, yaw = map(float, between(grid.origin, run.poses[row]))
         beams = pick_beams(scan, MOST_BEAMS)
         on_wall, pierced = matcher.beam_verdicts((x, y, yaw), beams)
-        _tally((x, y, yaw), beams, on_wall, pierced, row, scan.t - run.t[0], counts, seen, times)
+        _tally((x, y, yaw), beams, on_wall, pierced, row, scan.t - run.t[0], spot, counts, seen, times)
     lasting = times[1] - times[0] >= LEAST_SECONDS
     new = (
         lasting & (counts[NEW] >= LEAST_SCANS) & (counts[NEW] > counts[CROSSED]) & (counts[NEW] > 2 * counts[CONFIRMED])
     )
     gone = (counts[GONE] >= LEAST_SCANS) & (counts[GONE] > 10 * counts[CONFIRMED])
-    spots = ((np.array(np.nonzero(marked)) + 0.5) * SPOT for marked in (new, gone))
+    spots = ((np.array(np.nonzero(marked)) + 0.5) * spot for marked in (new, gone))
     return MapChanges(*(np.array(transform(grid.origin, across, up)) for up, across in spots))
 
 
@@ -55,6 +56,7 @@ def _tally(
     pierced: Array,
     row: int,
     t: float,
+    spot: float,
     counts: Array,
     seen: Array,
     times: Array,
@@ -64,15 +66,15 @@ def _tally(
         x, y = transform(pose, beams[ORIGIN_X, b], beams[ORIGIN_Y, b])
         end_x, end_y = transform(pose, beams[END_X, b], beams[END_Y, b])
         reach = beams[RANGE, b]
-        crossings = int(min(reach - 2 * SPOT, 12.0) / SPOT)
+        crossings = int(min(reach - 2 * spot, 12.0) / spot)
         for stop in range(-2, crossings):
-            kind, distance = CROSSED, stop * SPOT
+            kind, distance = CROSSED, stop * spot
             if stop == -2:
                 kind, distance = CONFIRMED if on_wall[b] else NEW, reach
             elif stop == -1:
                 kind, distance = GONE, pierced[b] + 0.02
             part = distance / reach
-            across, up = (x + part * (end_x - x)) / SPOT, (y + part * (end_y - y)) / SPOT
+            across, up = (x + part * (end_x - x)) / spot, (y + part * (end_y - y)) / spot
             if not (0 <= across < counts.shape[2] and 0 <= up < counts.shape[1]) or (
                 kind == NEW and pierced[b] < reach
             ):

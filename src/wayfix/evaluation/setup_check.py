@@ -19,12 +19,14 @@ from wayfix.models.scan_fit import ScanMatcher
 RESOLUTIONS = (0.01, 0.02, 0.025, 0.03, 0.04, 0.05, 0.06, 0.075, 0.1, 0.15, 0.2)
 PAIRS, PAIR_APART, PAIR_EVERY, MOST_SCANS = 8, 0.8, 3.0, 20_000
 FITS, CLEARLY_BETTER = 0.22, 0.08
+HELD = 0.1  # a map on which this share of the scans was tracked is the right one
+LONGEST_STRIDE = 3.0  # metres from a typical scan to the next
 LONGEST_OFFSET, LEAST_OFFSET = 4.0, 0.2  # seconds; ordinary drivers lag by less, and the filter rides that out
 
 
 class Finding(NamedTuple):
     kind: str
-    """wrong_map, wrong_resolution, laser_backwards, laser_turned, laser_mirrored or clock_offset."""
+    """wrong_map, wrong_resolution, laser_backwards, laser_turned, laser_mirrored, clock_offset or bad_odometry."""
     message: str
 
 
@@ -37,10 +39,19 @@ class _Cure(NamedTuple):
 
 def check_setup(run: Run, scans: Iterable[Scan], matcher: ScanMatcher, clock_offset: float) -> list[Finding]:
     """What seems wrong with the set-up. `scans` are read only if the run went badly."""
-    misfits, findings = run.misfit[~np.isnan(run.misfit)], []
-    went_well = np.mean(run.status == TRACKING) > 0.7 and (not len(misfits) or np.median(misfits) < 0.15)
+    findings: list[Finding] = []
+    misfits = run.misfit[~np.isnan(run.misfit)]
+    tracked = np.mean(run.status == TRACKING)
+    went_well = tracked > 0.7 and (not len(misfits) or np.median(misfits) < 0.15)
+    if fault := _odometry_fault(run, went_well):
+        return [Finding("bad_odometry", fault)]
     if not went_well and (pairs := _pairs(scans)):
-        findings = _try_cures(pairs, matcher)
+        as_given, findings = _try_cures(pairs, matcher)
+        # A short-sighted laser's scans each fit somewhere in any building, but no place goes on fitting.
+        keeps_failing = len(misfits) > 0 and np.quantile(misfits, 0.75) > FITS
+        if not findings and tracked < HELD and (as_given > FITS or keeps_failing):
+            words = "The scans fit nowhere on this map. It may be another building's or floor's, or badly out of date."
+            findings = [Finding("wrong_map", words)]
     offset = find_clock_offset(run)
     if offset is None or abs(offset) < LEAST_OFFSET:
         return findings
@@ -75,6 +86,21 @@ def find_clock_offset(run: Run) -> float | None:
     return best if cost(best) < 0.6 * cost(0.0) else None
 
 
+def _odometry_fault(run: Run, went_well: bool) -> str | None:
+    """Odometry that never moves though the robot does, or that moves as no robot could."""
+    steps = np.diff(run.odometry[np.isfinite(run.odometry).all(axis=1)], axis=0)
+    strides, tracked = np.hypot(steps[:, 0], steps[:, 1]), run.poses[run.status == TRACKING, :2]
+    if not steps.any() and len(tracked) and np.ptp(tracked, axis=0).max() > 1:
+        return "The robot moves, but its odometry never does. Check that it was recorded, or name its --odom-topic."
+    if (
+        not went_well
+        and np.count_nonzero(strides) > 10
+        and (stride := np.median(strides[strides > 0])) > LONGEST_STRIDE
+    ):
+        return f"Odometry moves {stride:.3g} m from one scan to the next. It must be in metres and radians."
+    return None
+
+
 def _pairs(scans: Iterable[Scan]) -> list[tuple[Scan, Scan]]:
     """Scans of one laser a short drive apart, from several places. A robot that never drives gives one scan twice."""
     pairs: list[tuple[Scan, Scan]] = []
@@ -94,26 +120,24 @@ def _pairs(scans: Iterable[Scan]) -> list[tuple[Scan, Scan]]:
     return pairs or ([(anchor, anchor)] if anchor else [])
 
 
-def _try_cures(pairs: list[tuple[Scan, Scan]], matcher: ScanMatcher) -> list[Finding]:
+def _try_cures(pairs: list[tuple[Scan, Scan]], matcher: ScanMatcher) -> tuple[float, list[Finding]]:
+    """The pairs' misfit as they are, and the mistake whose cure makes them fit, if there is one."""
+
     def misfit(cure: _Cure, some: list[tuple[Scan, Scan]]) -> float:
         # A shrunken scan fits almost anywhere, so it must fit that much better.
         return float(np.mean([_misfit(pair, cure, matcher) for pair in some])) + 0.08 * max(-math.log(cure.scale), 0)
 
     as_given = misfit(_Cure(), pairs)
     if as_given < 0.12:
-        return []
+        return as_given, []
     stated = matcher.resolution
     scales = {stated / true for true in RESOLUTIONS} | {0.5, 0.8, 0.9, 1.1, 1.25, 2.0}
     cures = [_Cure(turn, mirror) for turn in (0.0, np.pi, np.pi / 2, -np.pi / 2) for mirror in (False, True)][1:]
     cures += [_Cure(scale=scale) for scale in sorted(scales) if 0.2 <= scale <= 5 and abs(scale - 1) > 0.04]
     finalists = sorted(cures, key=lambda cure: misfit(cure, pairs[:2]))[:4]
     cured, cure = min((misfit(cure, pairs), cure) for cure in finalists)
-    if cured < FITS and cured < as_given - CLEARLY_BETTER:
-        return [_name(cure, pairs[0][0], stated)]
-    if as_given > FITS:
-        words = "The scans fit nowhere on this map. It may be another building's or floor's, or badly out of date."
-        return [Finding("wrong_map", words)]
-    return []
+    works = cured < FITS and cured < as_given - CLEARLY_BETTER
+    return as_given, [_name(cure, pairs[0][0], stated)] if works else []
 
 
 def _misfit(pair: tuple[Scan, Scan], cure: _Cure, matcher: ScanMatcher) -> float:

@@ -11,6 +11,7 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.core.types import Array, FilePath
 from wayfix.io.returns import TIME
 from wayfix.io.tables import Column, Table, read_table
+from wayfix.io.tum import named_poses
 
 _ID = ("landmark", "id", "landmark_id", "name", "subject", "tag", "marker")
 
@@ -34,7 +35,7 @@ def read_landmark_log(folder: FilePath, robot: int | None = None) -> tuple[Landm
             raise InputError(
                 f"{folder}: neither RobotN_Odometry.dat, nor odometry.csv, sightings.csv and landmarks.csv"
             )
-        truth = _named_truth(read_table(need("truth.csv"))) if "truth.csv" in files else None
+        truth = named_poses(read_table(need("truth.csv")), TIME) if "truth.csv" in files else None
         return _from_tables(need("odometry.csv"), need("sightings.csv"), need("landmarks.csv"), truth), used
     robot = robots[0] if robot is None and len(robots) == 1 else robot
     if robot not in robots:
@@ -83,12 +84,6 @@ def _from_tables(odometry_path: Path, sightings_path: Path, landmarks: Path, tru
         table.refuse(bearing, wide[0], "is too large for radians; if these are degrees, name the column bearing [deg]")
     seen = _names(table, table.require(*_ID))
     return LandmarkLog(np.column_stack(odometry), np.column_stack(sightings), seen, read_landmarks(landmarks), truth)
-
-
-def _named_truth(table: Table) -> Trajectory:
-    x, y = (table.numbers(table.require(name), unit="m") for name in "xy")
-    yaw = table.numbers(table.require("yaw", "theta", "heading", "orientation"), unit="rad")
-    return Trajectory(table.times(table.require(*TIME)), np.column_stack([x, y, yaw]))
 
 
 def _timed(table: Table, *columns: int) -> Array:

@@ -26,6 +26,8 @@ def open_log(source: FilePath | LaserLog, settings: LogSettings | None = None) -
     path = Path(source)
     with reading(path):
         path.stat()
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path}: a log is read more than once, so it cannot be a pipe; save it as a file")
     if is_bag(path):
         return _remounted(open_laser_bag(Bag(path), settings), settings)
     from wayfix.io.carmen import open_carmen
@@ -36,9 +38,11 @@ def open_log(source: FilePath | LaserLog, settings: LogSettings | None = None) -
 def read_reference(
     source: Trajectory | FilePath, log_path: FilePath | LaserLog | None = None, settings: LogSettings | None = None
 ) -> Trajectory:
-    """A track to compare with: a TUM file, or a topic of the bag at `log_path`, where /tf is its map to base."""
+    """A track to compare with: a file, or a topic of the bag at `log_path`, where /tf is its map to base."""
     if isinstance(source, Trajectory):
-        return source
+        if not (known := source.finite()):
+            raise InputError("the reference holds no finite pose")
+        return known
     in_bag = isinstance(log_path, str | PathLike) and is_bag(log_path)
     if in_bag and not Path(source).suffix and not Path(source).is_file():
         return recorded_track(Bag(cast(FilePath, log_path)), Path(source).as_posix(), settings or LogSettings())

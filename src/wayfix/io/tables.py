@@ -187,7 +187,7 @@ def read_table(path: FilePath, header: bool | None = True) -> Table:
     with reading(path, pl.exceptions.PolarsError):
         within_limit(f"{path}: bytes in a table", path.stat().st_size, MAX_TABLE_BYTES)
         data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-        if b"\0" in data[:8]:
+        if b"\0" in data[:64]:
             raise InputError(f"{path}: this is not a table of UTF-8 text; save it as CSV UTF-8")
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -5,7 +5,7 @@ import numpy as np
 from wayfix.core.geometry import yaw_of
 from wayfix.core.trajectory import Trajectory
 from wayfix.core.types import FilePath
-from wayfix.io.tables import Column, read_table, write_table
+from wayfix.io.tables import Column, Table, read_table, write_table
 
 _NAMES = {
     "t": ("t", "time", "timestamp", "stamp"),
@@ -14,12 +14,18 @@ _NAMES = {
     "z": ("z", "tz"),
     **{name: (name,) for name in ("qx", "qy", "qz", "qw")},
 }
+_YAW = ("yaw", "theta", "heading", "orientation")
 
 
 def read_tum(path: FilePath) -> Trajectory:
-    """The planar poses of a TUM file, in its order. A header that names all eight columns may reorder them."""
+    """The planar poses of a TUM file, in its order. A header that names all eight columns may reorder them.
+
+    A table with a column for yaw, such as estimates.csv, is read too.
+    """
     table = read_table(path, header=None)
     columns: list[Column] = [name for aliases in _NAMES.values() if (name := table.find(*aliases))]
+    if len(columns) < 8 and table.find(*_YAW):
+        return named_poses(table, _NAMES["t"])
     if len(columns) < 8:
         table.require_width(8, 8, "the 8 of a TUM trajectory: t x y z qx qy qz qw")
         columns = list(range(8))
@@ -30,10 +36,16 @@ def read_tum(path: FilePath) -> Trajectory:
     return Trajectory(t, np.column_stack([x, y, yaw_of(qx, qy, qz, qw)]))
 
 
+def named_poses(table: Table, time_names: tuple[str, ...]) -> Trajectory:
+    """The poses of a table whose header names time, x, y and yaw."""
+    x, y = (table.numbers(table.require(name), unit="m") for name in "xy")
+    yaw = table.numbers(table.require(*_YAW), unit="rad")
+    return Trajectory(table.times(table.require(*time_names)), np.column_stack([x, y, yaw]))
+
+
 def write_tum(path: FilePath, trajectory: Trajectory) -> None:
     """Write the finite poses with strictly rising times, as evo requires."""
-    finite = np.isfinite(trajectory.t) & np.isfinite(trajectory.poses).all(axis=1)
-    track = Trajectory(trajectory.t[finite], trajectory.poses[finite]).sorted()
+    track = trajectory.finite().sorted()
     x, y, yaw = track.poses.astype(float).T
     zero = np.zeros(len(track), dtype=np.int8)
     columns = dict(zip(_NAMES, (track.t, x, y, zero, zero, zero, np.sin(yaw / 2), np.cos(yaw / 2)), strict=True))

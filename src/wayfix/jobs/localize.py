@@ -1,5 +1,6 @@
 """`wayfix localize`: lidar and odometry on an occupancy grid."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ from wayfix.maps.walls import walls_of
 from wayfix.models.scan_fit import ScanMatcher
 from wayfix.report.localization import localization_page
 from wayfix.report.page import Page
-from wayfix.settings.file import SettingsSource, resolve
+from wayfix.settings.file import UNSET, SettingsSource, resolve
 
 PRINTED_STRETCHES = 8
 
@@ -130,7 +131,7 @@ class Localization(Result):
 def localize(
     log: FilePath | LaserLog,
     map: FilePath | OccupancyGrid,
-    start: ArrayLike | None = None,
+    start: ArrayLike | str | None = None,
     *,
     reference: FilePath | Trajectory | None = None,
     particles: int | None = None,
@@ -145,13 +146,15 @@ def localize(
 ) -> Localization:
     """Find where a robot was at each scan of a bag, a CARMEN log or a `LaserLog`.
 
-    `start` is x, y and yaw at the first scan; without it, the map is searched. `reference` is a TUM file, a topic of
-    the bag or a `Trajectory`. It only scores the result. With `write_bag`, saving it also writes a ROS 2 bag to view.
+    `start` is x, y and yaw at the first scan; without it, the map is searched. "initialpose" reads it from the bag,
+    and "uniform" spreads particles over free space. `reference` is a TUM file, a topic of the bag or a `Trajectory`. It
+    only scores the result. With `write_bag`, saving it also writes a ROS 2 bag to view.
     """
     inputs = paths_among(settings, reference)
     changes = {"particles": particles, "beams": beams, "every_scan": every_scan, "sensor_model": sensor_model}
     changes = {f"filter.{name}": value for name, value in (changes | {"smooth": smooth}).items()}
-    settings = resolve(settings, {"start.pose": start, "seed": seed, **changes})
+    begin = {"start.method": start, "start.pose": UNSET} if isinstance(start, str) else {"start.pose": start}
+    settings = resolve(settings, {"seed": seed, **begin, **changes})
     grid, scans = load_map(map), open_log(log, settings.log)
     if settings.log.gyro:
         from wayfix.jobs.fused_odometry import with_fused_odometry
@@ -170,8 +173,7 @@ def localize(
 
     run = replay(scans, grid, settings, threads, click)
 
-    found = _found(run)
-    errors = compare(found, truth) if truth and found else None
+    errors = _errors(run, truth) if truth else None
     findings = check_setup(run, scans, ScanMatcher(walls_of(grid), settings.laser), settings.log.clock_offset)
     summary = {"log": Path(scans.name).name, **_describe(run), **(errors.summary() if errors else {})}
     summary |= {"findings": [finding._asdict() for finding in findings], "choices": scans.choices}
@@ -182,6 +184,14 @@ def localize(
 
 def _found(run: Run) -> Trajectory:
     return Trajectory(run.t[run.status != LOST], run.poses[run.status != LOST]).sorted()
+
+
+def _errors(run: Run, truth: Trajectory) -> Errors | None:
+    """None if the robot was lost wherever there is a reference."""
+    compare(Trajectory(run.t, run.poses), truth)  # refuses a reference on another clock
+    with suppress(InputError):
+        return compare(found, truth) if (found := _found(run)) else None
+    return None
 
 
 def _describe(run: Run) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """The live localizer. Replaying a log is a loop over its `step`."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayfix.core.errors import InputError
+from wayfix.core.errors import InputError, checked_pose
 from wayfix.core.geometry import compose
 from wayfix.core.poses import composed, composed_rows
 from wayfix.core.scans import AT_REST, Laser, Scan
@@ -19,6 +20,7 @@ from wayfix.models.scan import pick_beams
 from wayfix.settings.file import SettingsSource, resolve
 
 MATCHED_BEAMS = 96
+FARTHEST = 1e8  # metres; odometry past this is a driver's garbage, and counts as NaN
 
 
 class Estimate(NamedTuple):
@@ -66,8 +68,9 @@ class Localizer:
             self._tracker.start_anywhere()
         self._watch = Watch(self._tracker, given_start=False, recovery=settings.filter.recovery)
 
-    def reset(self, pose: Pose) -> None:
+    def reset(self, pose: ArrayLike) -> None:
         """Start again from a pose in the map's frame, as when an operator clicks one."""
+        pose = checked_pose(pose, "the start")
         if not self.map.contains(pose[0], pose[1]):
             left, bottom, right, top = self.map.bounds()
             raise InputError(
@@ -120,13 +123,17 @@ class Localizer:
         if laser is None:
             raise InputError("no laser is described; pass a Laser to the Localizer or to its step")
         try:
-            (x, y, yaw), (forward, left, turning) = odometry, velocity
+            t, (x, y, yaw), (forward, left, turning) = float(t), odometry, velocity
             odometry, velocity = (float(x), float(y), float(yaw)), (float(forward), float(left), float(turning))
             readings = np.ascontiguousarray(ranges, np.float32)
         except (TypeError, ValueError) as fault:
             raise InputError(
-                f"scan at {t}: odometry and velocity take three numbers, and ranges a row ({fault})"
+                f"scan at {t}: t takes seconds, odometry and velocity three numbers, and ranges a row ({fault})"
             ) from None
+        if not math.isfinite(t):
+            raise InputError(f"scan at {t}: its time must be a finite number of seconds")
+        if not math.hypot(*odometry) < FARTHEST:
+            odometry = (math.nan,) * 3
         if readings.shape != laser.angles.shape:
             raise InputError(
                 f"scan at {t}: {laser.name} has {len(laser.angles)} beams, but ranges has shape {readings.shape}"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wayfix.core.errors import InputError, within_limit
+from wayfix.core.errors import InputError, checked_pose, within_limit
 from wayfix.core.geometry import between, transform
 from wayfix.core.types import Array, Pose
 
@@ -36,6 +36,7 @@ class OccupancyGrid:
         within_limit("cells in the map", cells.size, MAX_CELLS)
         if not 0 < self.resolution < np.inf:
             raise InputError(f"a map's resolution must be positive, not {self.resolution}")
+        object.__setattr__(self, "origin", checked_pose(self.origin, "a map's origin"))
         if cells.dtype == bool:
             cells = cells * np.int8(OCCUPIED)
         if not ((cells == FREE) | (cells == OCCUPIED) | (cells == UNKNOWN)).all():
@@ -44,7 +45,6 @@ class OccupancyGrid:
         cells.flags.writeable = False  # what is derived from the cells is cached
         object.__setattr__(self, "cells", cells)
         object.__setattr__(self, "resolution", float(self.resolution))
-        object.__setattr__(self, "origin", tuple(map(float, self.origin)))
 
     @property
     def size(self) -> tuple[float, float]:
