@@ -72,3 +72,9 @@ def test_real_maps_are_mostly_not_walls(data):
     for path in paths:
         grid = wayfix.load_map(path)
         assert 0 < grid.occupied.sum() < grid.free.sum(), path
+
+
+@pytest.mark.parametrize("image", ["/home/robot/maps/map.png", "maps/map.png", r"C:\maps\map.png"])
+def test_an_image_saved_under_another_folder_is_found_beside_its_file(write, caplog, image):
+    assert wayfix.load_map(write([[0, 205, 254]], image=image)).cells.tolist() == [[100, -1, 0]]
+    assert f"there is no {image}" in caplog.text

@@ -1,6 +1,6 @@
 """ROS maps: a YAML file and the image that it names."""
 
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from wayfix.core.console import notices
 from wayfix.core.errors import InputError, reading, within_limit
 from wayfix.core.types import Array, FilePath, Pose
 from wayfix.maps.grid import FREE, MAX_CELLS, OCCUPIED, UNKNOWN, OccupancyGrid
-from wayfix.settings.section import validated
+from wayfix.settings.section import read_document, validated
 
 UNKNOWN_GREY = 205  # what map savers write for unexplored space
 
@@ -32,6 +32,8 @@ def load_map(source: FilePath | OccupancyGrid) -> OccupancyGrid:
     if isinstance(source, OccupancyGrid):
         return source
     description, image = _describe(source)
+    if image != Path(source).parent / description.image:
+        notices.warning(f"{source}: there is no {description.image}; using {image}")
     grey, opaque = _pixels(image)
     by_grey = _cell_by_grey(description)
     if description.mode == "trinary" and by_grey[UNKNOWN_GREY] == FREE and (grey == UNKNOWN_GREY).any():
@@ -63,14 +65,16 @@ def save_map(grid: OccupancyGrid, path: FilePath) -> None:
 def _describe(path: FilePath) -> tuple[_Description, Path]:
     if Path(path).suffix.lower() in (".pgm", ".png"):
         raise InputError(f"{path}: this is the map's image; give the YAML file that names it")
-    with reading(path, yaml.YAMLError):
-        fields = yaml.safe_load(Path(path).read_bytes())
+    with reading(path, yaml.YAMLError, RecursionError):
+        fields = yaml.safe_load(read_document(path))
     if not isinstance(fields, dict):
         raise InputError(f"{path}: not a ROS map; it needs the keys image, resolution, origin, negate and thresholds")
     description = validated(_Description, {str(key).lower(): value for key, value in fields.items()}, path)
     if description.free_thresh > description.occupied_thresh:
         raise InputError(f"{path}: free_thresh is above occupied_thresh")
-    return description, Path(path).parent / description.image
+    # Map savers write the path that they were given, which holds only on that machine or from that folder.
+    image, beside = Path(path).parent / description.image, Path(path).parent / PureWindowsPath(description.image).name
+    return description, beside if beside.is_file() and not image.exists() else image
 
 
 def _pixels(path: Path) -> tuple[Array, Array | None]:

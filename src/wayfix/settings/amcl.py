@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 from wayfix.core.errors import InputError, reading
 from wayfix.core.types import FilePath
 from wayfix.settings.localize import MotionSettings
-from wayfix.settings.section import validated
+from wayfix.settings.section import read_document, validated
 
 SUFFIXES = (".yaml", ".yml", ".launch", ".xml")
 UPDATE_DISTANCE, UPDATE_TURN = 0.25, 0.2  # Nav2's defaults
@@ -155,7 +155,7 @@ def _read_yaml(path: FilePath) -> dict[str, Any]:
     import yaml
 
     with reading(path, yaml.YAMLError, RecursionError):
-        document = yaml.safe_load(Path(path).read_bytes())
+        document = yaml.safe_load(read_document(path))
     document = document if isinstance(document, dict) else {}
     nodes = dict(_nodes(document, "", set()))
     named = [name for name in nodes if name.rpartition("/")[2] == "amcl"]

@@ -7,10 +7,11 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from wayfix.core.errors import InputError, reading, way_out
+from wayfix.core.errors import InputError, reading, way_out, within_limit
 from wayfix.core.types import FilePath
 
 M = TypeVar("M", bound=BaseModel)
+MAX_DOCUMENT_BYTES = 2**24
 
 
 class Section(BaseModel):
@@ -21,10 +22,20 @@ class Section(BaseModel):
     )
 
 
+def read_document(path: FilePath) -> bytes:
+    """A small file that is parsed whole, such as settings. A log given in its place must not fill the memory."""
+    with reading(path), Path(path).open("rb") as stream:
+        content = stream.read(MAX_DOCUMENT_BYTES + 1)
+        within_limit(
+            f"{path}: bytes in this kind of file", max(len(content), Path(path).stat().st_size), MAX_DOCUMENT_BYTES
+        )
+    return content
+
+
 def read_toml(path: FilePath) -> dict[str, Any]:
     """The tables of a TOML file."""
-    with reading(path, tomllib.TOMLDecodeError):
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    with reading(path, tomllib.TOMLDecodeError, RecursionError):
+        return tomllib.loads(read_document(path).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def validated(model: type[M], values: Mapping[str, Any], source: object) -> M:
