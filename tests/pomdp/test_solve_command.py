@@ -60,6 +60,14 @@ def test_a_file_cut_short_or_in_xml_is_named(command, models):
     assert outcome.code == 2 and "POMDPX is not read" in outcome.err
 
 
+def test_an_endless_simulation_is_given_up_and_the_policy_kept(command, models, office):
+    flags = "--set", "solver.discount=0.9999999", "--runs", 100, "--no-report", "--out", "a"
+    outcome = command("solve", models / "tiger.95.pomdp", "--seconds", 0.1, *flags)
+    assert outcome.code == 0 and "not simulated" in outcome.err and Path("a/policy.alpha").exists()
+    assert command("solve", office, "--goal", "4,0", "--start", "0,0", *flags).code == 0  # these runs end at the goal
+    assert summary("a")["simulated"]["mean"] == pytest.approx(summary("a")["lower_bound"], rel=0.05)
+
+
 def test_a_flag_voids_an_earlier_count_of_rounds(models):
     result = solve(models / "tiger.95.pomdp", settings={"solver": {"rounds": 1}}, seconds=60)
     assert result.summary["stopped_by"] == "precision"

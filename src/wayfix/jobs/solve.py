@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from wayfix.core.console import notices
 from wayfix.core.errors import InputError
 from wayfix.core.types import Array, FilePath
 from wayfix.io.alpha import save_policy
@@ -173,7 +174,10 @@ def solve(
     if isinstance(problem, POMDP):
         summary["observations"] = problem.observations
     if options.runs:
-        summary["simulated"] = policy.simulate(options.runs, seed=settings.seed, threads=threads)._asdict()
+        try:
+            summary["simulated"] = policy.simulate(options.runs, seed=settings.seed, threads=threads)._asdict()
+        except InputError as fault:  # the policy is still worth saving
+            notices.warning(f"{name}: not simulated: {fault}")
     options = options.model_copy(update={"seconds": None, "rounds": done.rounds})
     settings = settings.model_copy(update={"solver": options})
     bounds = {"lower_bound": lower, "upper_bound": upper}

@@ -15,7 +15,7 @@ from wayfix.pomdp.beliefs import Rows, Tables, observe, pick, predict, sample, s
 from wayfix.pomdp.model import MDP, POMDP, distribution
 from wayfix.pomdp.solver import Stage
 
-MAX_RUNS = 10_000_000
+MAX_RUNS, MAX_STEPS = 10_000_000, 1_000_000
 RUNS_A_CHUNK = 25
 
 
@@ -100,7 +100,10 @@ class Policy:
         shared: tuple[Any, ...] = self._tables, self._columns, actions, self._firsts, over, *support(model.start), steps
 
         def chunk(first: int) -> Array:
-            return _simulate(min(RUNS_A_CHUNK, runs - first), np.random.default_rng([seed, first]), *shared)
+            returns = _simulate(min(RUNS_A_CHUNK, runs - first), np.random.default_rng([seed, first]), *shared)
+            if not len(returns):
+                raise InputError(f"with discount {model.discount:.10g}, a run is past the limit of {MAX_STEPS:,} steps")
+            return returns
 
         returns = np.concatenate(in_threads(chunk, range(0, runs, RUNS_A_CHUNK), threads))
         mean, margin = float(returns.mean()), float(stdtrit(runs - 1, 0.975) * returns.std(ddof=1) / runs**0.5)
@@ -171,6 +174,7 @@ def _simulate(
     start_weights: Array,
     steps: int,
 ) -> Array:
+    """Each run's return, or none if a run is too long."""
     returns, zeros = np.zeros(runs), np.zeros(len(over))
     for run in range(runs):
         states, weights, share = start_states, start_weights, 1.0
@@ -178,6 +182,8 @@ def _simulate(
         for step in range(steps):
             if over[state]:
                 break
+            if step == MAX_STEPS:
+                return np.zeros(0)
             stage = min(step, len(firsts) - 2)
             action = actions[firsts[stage] + _scores(columns, firsts, stage, states, weights).argmax()]
             returns[run] += share * model.rewards[action, state]

@@ -41,7 +41,8 @@ class Options(Section):
     """The reward for opening the tiger's door."""
     treasure: float = Field(10.0, ge=-1e6, le=1e6)
     """The reward for opening the other."""
-    discount: float = Field(0.95, ge=0, lt=1)
+    discount: float = Field(0.95, ge=0, le=0.999)
+    """What a reward is worth one step later."""
     horizon: int = Field(12, ge=1, le=60)
     """The longest horizon to solve exactly."""
     runs: int = Field(2000, ge=2, le=1_000_000)
