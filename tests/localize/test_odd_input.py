@@ -130,3 +130,18 @@ def test_numbers_with_spaces_between_get_the_right_form(command):
     outcome = command("localize", "bag", "--map", "map.yaml", "--start", "1", "2", "0")
     assert outcome.code == 2
     assert "write numbers as 1,2,0" in outcome.err
+
+
+@pytest.mark.parametrize("sensor_model", ["field", "beam"])
+@pytest.mark.parametrize(("range_max", "mark", "noise"), [(4.0, 3.999, 0), (4.0, 4.0, 0.02), (80.0, 4.095, 0)])
+def test_no_return_marked_under_range_max_is_no_return(range_max, mark, noise, sensor_model):
+    case, rng = drive(office(), OFFICE_TOUR[:3], lidar(360, reach=4.0)), np.random.default_rng(0)
+    laser = lidar(360, reach=range_max)
+    scans = [
+        scan._replace(laser=laser, ranges=np.where(scan.ranges < 4, scan.ranges, rng.normal(mark, noise, 360)))
+        for scan in case.scans
+    ]
+    result = run(case.grid, scans, case.truth[0], sensor_model=sensor_model)
+    assert result.summary["tracking"] == 1
+    assert result.summary["fit"] > 0.9
+    assert distance(result, case.truth).max() < 0.15

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from wayfix.core.compiled import kernel
+from wayfix.core.compiled import helper, kernel
 from wayfix.core.elementary import f32, sincos
 from wayfix.core.scans import Scan
 from wayfix.core.types import Array
 
 ORIGIN_X, ORIGIN_Y, BEARING, RANGE, END_X, END_Y = range(6)
 """Rows of a block of beams: float32, in the frame of the base at the scan's stamp."""
+LOWEST_CEILING, BRIM = 2.0, 0.985  # metres; a share of range_max
 
 
 def pick_beams(scan: Scan, count: int, *, misses: bool = False) -> Array:
@@ -23,14 +24,33 @@ def pick_beams(scan: Scan, count: int, *, misses: bool = False) -> Array:
     return _pick(scan.ranges, laser.bearings, geometry, scan.velocity, count, misses)
 
 
+@helper
+def _ceiling(ranges: Array, most: Any) -> Any:
+    """The least reading that means no return.
+
+    Many drivers mark one with a fixed value under range_max, and simulators add noise to range_max itself. Either way
+    the scan's longest readings pile up as those of no wall do.
+    """
+    longest, brim = f32(0), f32(BRIM) * most
+    for reading in ranges:
+        longest = reading if (reading > longest) & (reading < most) else longest
+    alike = brimming = 0
+    for reading in ranges:
+        alike += reading == longest
+        brimming += (reading >= brim) & (reading < most)
+    pile = max(12, len(ranges) // 25)
+    return brim if brimming >= pile else longest if alike >= pile and longest >= LOWEST_CEILING else most
+
+
 @kernel
 def _pick(ranges: Array, bearings: Array, geometry: Any, velocity: Any, count: int, misses: bool) -> Array:
     mount_x, mount_y, _, range_min, range_max, time_increment = geometry
     least, most = f32(max(range_min, 1e-6)), f32(range_max)
+    ceiling = _ceiling(ranges, most)
     usable, found = np.empty(len(ranges) + 1, np.int32), 0
     for i in range(len(ranges)):
         usable[found] = i
-        found += (ranges[i] >= least) & ((ranges[i] < most) | misses)  # NaN fails every comparison
+        found += (ranges[i] >= least) & ((ranges[i] < ceiling) | misses)  # NaN fails every comparison
     count = min(count, found)
     stride = found / max(count, 1)
 
@@ -39,7 +59,7 @@ def _pick(ranges: Array, bearings: Array, geometry: Any, velocity: Any, count: i
         i = usable[int((k + 0.5) * stride)]
         beams[ORIGIN_X, k] = i * time_increment
         beams[BEARING, k] = bearings[i]
-        beams[RANGE, k] = min(ranges[i], most)
+        beams[RANGE, k] = ranges[i] if ranges[i] < ceiling else most
     forward, left, turning = f32(velocity[0]), f32(velocity[1]), f32(velocity[2])
     for k in range(count):
         delay = beams[ORIGIN_X, k]
