@@ -320,3 +320,10 @@ def test_the_manual(run_snippets, data):
     files |= {"drive.bag": data / "husky/husky.bag", "drive.nmea": data / "gps/TrimbleR2SampleData.txt"}
     names = run_snippets("docs/fuse.md", files)
     assert names["now"].lat == pytest.approx(names["result"]["lat"][-1], abs=1e-4)
+
+
+def test_a_gyro_whose_z_column_is_empty_is_refused(tmp_path):
+    (tmp_path / "imu.csv").write_text("t,gx,gy,gz\n0,0.1,0.2,\n0.1,0.1,0.2,\n")
+    (tmp_path / "wheels.csv").write_text("t,speed,turn_rate\n0,1,0.1\n0.1,1,0.1\n")
+    with pytest.raises(wayfix.InputError, match="column gz is empty"):
+        wayfix.fuse(imu=tmp_path / "imu.csv", odometer=tmp_path / "wheels.csv")

@@ -1,8 +1,10 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from pyproj import Geod
+from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
 import wayfix
@@ -229,3 +231,74 @@ def test_500_kilometres_across_the_date_line_stay_true(origin):
     assert np.hypot(result["east"][-1], result["north"][-1]) == pytest.approx(30 * result["t"][-1], abs=1)
     assert result["true_yaw"][-1] == pytest.approx(wrap(np.radians(270 - back[-1])), abs=1e-3)
     assert result["lon"][-1] < 0 and not result.rejected.any()
+
+
+def steady_drive(t, speed, turn_rate, gps_rate, gps_std, seed=0, delay=0.0):
+    """The exact path at the times `t`, with white noise on its fixes and wheels."""
+    random, frame, step = np.random.default_rng(seed), LocalFrame(-33.9, 151.2), t[1] - t[0]
+    yaw = 2 + cumulative_trapezoid(turn_rate, t, initial=0)
+    path = cumulative_trapezoid(speed * np.exp(1j * yaw), t, initial=0)
+    stamps = np.arange(0.5, t[-1], 1 / gps_rate)
+    fixes = np.interp(stamps - delay, t, path) + random.normal(0, gps_std, (len(stamps), 2)) @ [1, 1j]
+    gps = Fixes(stamps, *frame.to_earth(fixes.real, fixes.imag)[:2], std=gps_std)
+    gyro = random.normal([0, 0, 0.02], 0.005, (len(t), 3)) + np.outer(turn_rate, [0, 0, 1])
+    accel = np.column_stack([np.gradient(speed, step), speed * turn_rate, GRAVITY + 0 * t])
+    wheels = Odometer(t, speed + random.normal(0, 0.02, len(t)) * (speed != 0))
+    log = DriveLog(gps, Imu(t, gyro, random.normal(accel, 0.1)), wheels)
+    return SimpleNamespace(log=log, frame=frame, truth=Trajectory(t, np.column_stack([path.real, path.imag, yaw])))
+
+
+T = np.arange(0, 150, 0.02)
+
+
+@pytest.mark.parametrize("absent", ["", "imu", "odometer"])
+@pytest.mark.parametrize("gps_rate", [1, 10])
+def test_a_flying_start_has_no_rows_that_stand_at_the_first_fix(gps_rate, absent):
+    drive = steady_drive(T[:500], 35 + 0 * T[:500], 0 * T[:500], gps_rate, 0.1, delay=0.05)
+    result = fused(drive, **dict.fromkeys(absent.split()))
+    assert result["t"][0] == pytest.approx(drive.log.gps.t[1], abs=0.081)
+    assert errors(result).max() < 2.5
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_without_wheels_a_long_wait_teaches_no_false_gyro_bias(seed):
+    speed = np.interp(T, [60, 68], [0, 13])
+    result = fused(steady_drive(T, speed, 0.2 * np.sin(T / 5) * (T > 90), 1, 2.0, seed), odometer=None)
+    assert np.abs(result.track.learned["gyro_bias"][result["t"] < 60]).max() < 0.06  # its prior is ± 0.1
+    assert result.summary["learned"]["gyro_bias"]["value"] == pytest.approx(0.02, abs=0.005)
+    assert result.summary["max_error"] < 20
+
+
+@pytest.mark.parametrize("delay", [0, 0.05, 0.12])
+def test_without_a_turn_sensor_the_delay_is_assumed_and_the_ellipse_allows_for_it(delay):
+    drive = steady_drive(T, 10 + np.sin(T / 7), 0.2 * np.sin(T / 3), 10, 0.02, delay=delay)
+    result = fused(drive, imu=None)
+    assert "delay" not in result.summary["learned"]
+    assert result.summary["rmse"] < 0.1 + 11 * abs(delay - 0.05)
+    assert np.median(nees(result)) < 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gyros_bias_at_speed_does_not_turn_the_imus_forward_axis(seed):
+    drive = steady_drive(T[:3000], 31 + 1.5 * np.sin(T[:3000] / 7 + seed), 0 * T[:3000], 10, 0.3, seed)
+    result = fused(drive, imu=replace(drive.log.imu, gyro=drive.log.imu.gyro - [0, 0, 0.09]))
+    assert result.summary.get("imu_forward", [1, 0, 0]) == [1, 0, 0]
+
+
+def test_a_mower_that_drives_in_circles_is_not_taken_to_have_the_wrong_speed(caplog):
+    t = np.arange(0, 600, 0.05)
+    result = fused(steady_drive(t, 0.8 + 0 * t, 0.1 + 0 * t, 1, 0.5))
+    assert result.summary["rmse"] < 0.5
+    assert "times the GPS's" not in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_on_a_straight_at_speed_revised_headings_do_not_pass_for_a_delay(seed):
+    result = fused(steady_drive(T[:1500], 35 + 0 * T[:1500], 0 * T[:1500], 10, 0.1, seed, delay=0.05))
+    assert result.summary["max_error"] < 2.5
+
+
+def test_smoothing_carries_the_delay_back_to_the_start():
+    drive = steady_drive(T, 15 + 5 * np.sin(T / 7), 0.1 * np.sin(T / 3), 10, 0.05, delay=0.15)
+    result = fused(drive, {"smooth": True})
+    assert errors(result, 1).max() < 0.5  # the assumed delay would leave 1.5 m and more

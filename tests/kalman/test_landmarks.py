@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import wayfix
-from wayfix.core.geometry import wrap
+from wayfix.core.geometry import compose, wrap
 from wayfix.io.landmark_logs import read_landmark_log
 from wayfix.io.tables import write_table
 from wayfix.models.arc import drive
@@ -54,6 +54,7 @@ def test_mrclam_meets_its_targets(data):
     smoothed = [wayfix.landmarks(run.log, settings=run.settings, smooth=True) for run in runs]
     assert np.mean([run.errors.rmse for run in runs]) <= 0.12
     assert np.mean([run.errors.rmse for run in smoothed]) <= 0.07
+    assert all(0.9 < np.mean([run.summary["inside_95"] for run in kind]) < 0.99 for kind in (runs, smoothed))
     assert sum(run.summary["skipped"]["unknown"] for run in runs) == 6
     assert all(0.85 < run.settings.landmarks.range_depth < 1.1 for run in runs)
 
@@ -99,6 +100,21 @@ def test_an_ideal_sensor_is_found_ideal_and_the_wheels_are_calibrated():
     assert run.summary["nis_per_degree"] == pytest.approx(1, abs=0.1)
     assert run.summary["inside_95"] > 0.85
     assert run.errors.rmse < 0.05
+
+
+@pytest.mark.parametrize(("size", "mount", "range_std"), [(1, (0.3, -0.15), 0.05), (20, (2.0, 0.0), 1.0)])
+def test_a_sensor_off_the_centre_is_found_on_a_robot_of_any_size(size, mount, range_std):
+    log, random = simulated(), np.random.default_rng(1)
+    poses = log.truth.poses * [size, size, 1]
+    places = {name: size * np.array(place) for name, place in PLACES.items()}
+    ranges, bearings = range_bearing(compose(poses[::4].T, (*mount, 0)), *np.transpose([places[n] for n in log.seen]))
+    sightings = np.column_stack([log.sightings[:, 0], random.normal(ranges, range_std), random.normal(bearings, 0.02)])
+    truth = wayfix.Trajectory(log.truth.t, poses)
+    log = wayfix.LandmarkLog(log.odometry * [1, size, 1], sightings, log.seen, places, truth)
+    run = wayfix.landmarks(log, start=(0, 0, 0))
+    assert (run.settings.landmarks.sensor_x, run.settings.landmarks.sensor_y) == pytest.approx(mount, abs=0.03 * size)
+    assert run.errors.rmse < 0.06 * size
+    assert not run.summary["doubts"]
 
 
 def test_no_filter_is_dead_reckoning():

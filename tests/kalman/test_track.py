@@ -20,12 +20,12 @@ def rmse(result):
     return np.sqrt(np.mean((result.states[:, :4] - result.log.truth) ** 2, axis=0))
 
 
-def simulated(path, t, seed=0):
+def simulated(path, t, seed=0, lidar_std=0.15, radar_std=(0.3, 0.03, 0.3)):
     """Alternate lidar and radar returns of an object at path(t)."""
     random, radar = np.random.default_rng(seed), np.arange(len(t)) % 2 == 1
     truth = np.column_stack([*path(t), *((np.array(path(t + 1e-4)) - path(t)) / 1e-4)])
-    polar = np.transpose(radar_of_straight(truth.T)) + random.normal(size=(len(t), 3)) * [0.3, 0.03, 0.3]
-    lidar = truth[:, :3] + random.normal(size=(len(t), 3)) * [0.15, 0.15, np.nan]
+    polar = np.transpose(radar_of_straight(truth.T)) + random.normal(size=(len(t), 3)) * radar_std
+    lidar = truth[:, :3] + random.normal(size=(len(t), 3)) * [lidar_std, lidar_std, np.nan]
     return wayfix.TrackLog(t, radar, np.where(radar[:, None], polar, lidar), truth)
 
 
@@ -68,6 +68,29 @@ def test_the_track_beats_the_lidar_however_the_object_moves(name, filter):
 @pytest.mark.parametrize(("how", "limit"), [({}, 0.2), ({"filter": "ekf"}, 0.2), ({"model": "cv"}, 0.12)])
 def test_sudden_sideways_starts_are_followed_and_suit_constant_velocity(how, limit):
     assert rmse(wayfix.track(simulated(stop_and_go, np.arange(800) * 0.05), **how))[:2].max() < limit
+
+
+@pytest.mark.parametrize("filter", ["ukf", "ekf"])
+@pytest.mark.parametrize(
+    ("speed", "step", "lidar_std", "radar_std"),
+    [
+        (5, 0.05, 1.0, (0.3, 0.03, 0.3)),
+        (5, 0.05, 4.0, (3, 0.1, 2)),
+        (5, 0.05, 0.003, (0.01, 0.001, 0.01)),
+        (5, 1.0, 0.15, (0.3, 0.03, 0.3)),
+        (250, 1.0, 30.0, (50, 0.005, 2)),
+    ],
+)
+def test_noise_is_learned_at_any_scale(speed, step, lidar_std, radar_std, filter):
+    def path(t):
+        return speed * (20 + t), speed * (30 + 6 * np.sin(t / 12))
+
+    for seed in range(3):
+        result = wayfix.track(simulated(path, np.arange(600) * step, seed, lidar_std, radar_std), filter=filter)
+        learned, offsets = result.summary["learned"], result.states[:, :2] - result.log.truth[:, :2]
+        assert_allclose([learned["lidar_std"], learned["range_std"]], [lidar_std, radar_std[0]], rtol=0.3)
+        assert not result.summary["restarts"]
+        assert np.median(np.hypot(*offsets.T)) < 2 * lidar_std
 
 
 def test_gaps_and_wild_returns_do_not_lose_the_track():

@@ -1,7 +1,7 @@
 """The vehicle filter, live."""
 
 from math import isfinite, nan
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from wayfix.core.errors import InputError
 from wayfix.core.geodesy import LocalFrame
 from wayfix.core.types import Array
 from wayfix.filters.fusion import POSE_STATES, heading_variances
-from wayfix.filters.timeline import Timeline
+from wayfix.filters.history import History, Moment
 from wayfix.filters.vehicle_filter import (
     NO_FIXES,
     NO_IMU,
@@ -20,7 +20,9 @@ from wayfix.filters.vehicle_filter import (
     VehicleFilter,
     fix_std,
     motion_of,
+    with_delay_doubt,
 )
+from wayfix.models.vehicle import COASTING
 from wayfix.settings.file import SettingsSource, resolve
 
 _IMU, _WHEELS, _GPS = range(3)
@@ -44,32 +46,39 @@ class VehicleEstimate(NamedTuple):
     gps_age: float
 
 
-class _Stepper:
-    """The vehicle filter as a Timeline drives one. A reading carries its time, so updating also predicts."""
+class _LiveFilter(History):
+    """An event is a sensor's number and its reading, which begins with the time."""
 
-    def __init__(self, engine: VehicleFilter) -> None:
-        self.engine, self.motion = engine, engine.motion
-        self.steps, self._verdict = Steps.blank(1, POSE_STATES), np.zeros(1, np.int8)
-        self._bytes = engine.record.view(np.uint8)
+    def __init__(self, engine: VehicleFilter, history: float) -> None:
+        self.engine, self._steps, self._verdict = engine, Steps.blank(1, POSE_STATES), np.zeros(1, np.int8)
+        self._state = engine.record.view(np.uint8), engine.work.mean, engine.work.covariance
+        super().__init__(self._copy(), None, history)
 
-    @property
-    def belief(self) -> tuple[Array, Array, Array]:
-        return self._bytes.copy(), self.engine.work.mean.copy(), self.engine.work.covariance.copy()
+    def add(self, sensor: int, reading: list[float]) -> bool:
+        return self._insert(reading[0], (sensor, np.array([reading])))
 
-    @belief.setter
-    def belief(self, belief: tuple[Array, Array, Array]) -> None:
-        self._bytes[:], self.engine.work.mean[:], self.engine.work.covariance[:] = belief
+    def at(self, t: float) -> tuple[Any, Array, Array]:
+        """The memory, mean and covariance that are predicted for `t`."""
+        try:
+            self.engine.advance(NO_IMU, NO_WHEELS, NO_FIXES, t, self._verdict, self._steps)
+            memory, mean, covariance = self._copy()
+            return memory.view(self.engine.record.dtype)[0], mean, covariance
+        finally:
+            self._restore(self._moments[-1][2])
 
-    def predict(self, *_: object) -> None:
-        """Nothing to do yet."""
+    def _copy(self) -> tuple[Array, Array, Array]:
+        memory, mean, covariance = self._state
+        return memory.copy(), mean.copy(), covariance.copy()
 
-    def update(self, sensor: int, reading: Array, *_: object) -> None:
+    def _apply(self, before: Moment, t: float, event: Any) -> Any:
         tables = [NO_IMU, NO_WHEELS, NO_FIXES]
-        tables[sensor] = reading
-        self.engine.advance(tables[0], tables[1], tables[2], nan, self._verdict, self.steps)
+        tables[event[0]] = event[1]
+        self.engine.advance(tables[0], tables[1], tables[2], nan, self._verdict, self._steps)
+        return self._copy()
 
-    def step_to(self, t: float) -> None:
-        self.engine.advance(NO_IMU, NO_WHEELS, NO_FIXES, t, self._verdict, self.steps)
+    def _restore(self, state: Any) -> None:
+        for live, kept in zip(self._state, state, strict=True):
+            live[:] = kept
 
 
 class Fuser:
@@ -81,8 +90,7 @@ class Fuser:
 
     def __init__(self, settings: SettingsSource = None, *, local: bool = False, history: float = 5.0) -> None:
         self._options, self._local = resolve(settings).fuse, local
-        self._stepper = _Stepper(VehicleFilter(self._options, local))
-        self._timeline = Timeline(cast(Any, self._stepper), history=history)
+        self._live = _LiveFilter(VehicleFilter(self._options, local), history)
         self.frame: LocalFrame | None = None
         """Of `east` and `north`; set by the first fix."""
         self._start = (0.0, 0.0)
@@ -90,12 +98,12 @@ class Fuser:
     @property
     def dropped(self) -> int:
         """How many readings came too late."""
-        return self._timeline.dropped
+        return self._live.dropped
 
     @property
     def learned(self) -> dict[str, Learned]:
         """The sensors' errors, each with its standard deviation."""
-        return self._stepper.engine.learned()
+        return self._live.engine.learned()
 
     def add_imu(self, t: float, gyro: ArrayLike | None = None, accel: ArrayLike | None = None) -> bool:
         """Three turn rates and three specific forces, in the IMU's own frame."""
@@ -122,34 +130,30 @@ class Fuser:
 
     def estimate(self, t: float | None = None) -> VehicleEstimate | None:
         """At the newest reading, or predicted to a later `t`. None before the first fix, or a local track's start."""
-        newest, stepper = self._timeline.t, self._stepper
+        newest = self._live.t
         if newest == -np.inf or not (self.frame or self._local):
             return None
         t = newest if t is None else float(t)
         if not newest <= t < np.inf:
             raise InputError(f"an estimate's time must be from the newest reading's on, {newest} s, not {t}")
-        before = stepper.belief
-        try:
-            stepper.step_to(t)
-            memory, work = stepper.engine.memory, stepper.engine.work
-            mean, covariance = work.mean[None].copy(), work.covariance[None].copy()
-            (yaw,), (speed,) = motion_of(memory["mode"], mean)
-            age = t - float(memory["used_t"])
-        finally:
-            stepper.belief = before
+        memory, mean, covariance = self._live.at(t)
+        mean, covariance, age = mean[None], covariance[None], t - float(memory["used_t"])
+        yaw, speed = motion_of(memory["mode"], mean)
+        assumed = not (self._local or memory["had_delay"] or memory["mode"] == COASTING)
+        (spread,) = with_delay_doubt(covariance[:, :2, :2], yaw, speed, self._options.gps_delay_std * assumed)
         east, north = (mean[0, :2] + self._start).tolist()
         lat, lon, _ = self.frame.to_earth(east, north) if self.frame else _ABSENT
-        spread = covariance[0, :2, :2], float(heading_variances(mean, covariance)[0])
-        return VehicleEstimate(t, float(lat), float(lon), east, north, float(yaw), float(speed), *spread, age)
+        motion, var_yaw = (yaw.item(), speed.item()), heading_variances(mean, covariance).item()
+        return VehicleEstimate(t, float(lat), float(lon), east, north, *motion, spread, var_yaw, age)
 
     def _add(self, sensor: int, *reading: float) -> bool:
         try:
-            t, *values = map(float, reading)
+            values = list(map(float, reading))
         except (TypeError, ValueError):
             raise InputError(f"a reading must hold numbers, not {reading}") from None
-        if sensor != _GPS and any(abs(value) > LARGEST_READING for value in values):
+        if sensor != _GPS and any(abs(value) > LARGEST_READING for value in values[1:]):
             raise InputError(f"no vehicle gives the reading {reading[1:]}; use metres, seconds and radians")
-        return self._timeline.add(t, cast(Any, sensor), [[t, *values]])
+        return self._live.add(sensor, values)
 
 
 def _vector(values: Any) -> Any:

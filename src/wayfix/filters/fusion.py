@@ -16,7 +16,18 @@ from wayfix.filters.kalman_steps import predict, update
 from wayfix.filters.linearize import OK, noise_of
 from wayfix.filters.workspace import slots, workspace_at
 from wayfix.models.model import model_at
-from wayfix.models.vehicle import ALIGNED, COASTING, CONTROLS, GAIN_X, GAIN_Y, SEARCHING, SPEED, STATES, YAW
+from wayfix.models.vehicle import (
+    ALIGNED,
+    COASTING,
+    CONTROLS,
+    GAIN_X,
+    GAIN_Y,
+    SEARCHING,
+    SPEED,
+    STATES,
+    WHEEL_SCALE,
+    YAW,
+)
 
 ROW = np.dtype([("t", np.float64), ("used_t", np.float64), ("control", np.float64, CONTROLS)])
 POSE_STATES = GAIN_Y + 1
@@ -43,7 +54,9 @@ def step(m: Any, t: float, verdicts: Array) -> int:
         m.mode = mode
     m.t = t
     if m.waiting >= 0:
+        before = _velocity(w.mean)
         failure, verdict = take_fix(m, work)
+        m.revised = _velocity(w.mean) - before if m.mode == ALIGNED else 0j
         verdicts[min(m.waiting, len(verdicts) - 1)], m.waiting = verdict, -1
         status |= failure
         if m.mode == SEARCHING and _heading_variance(w.mean, w.covariance) < _sure(m) ** 2:
@@ -51,6 +64,12 @@ def step(m: Any, t: float, verdicts: Array) -> int:
             status |= update(work, model_at(m.rotation), 0, matrix_at(m.reading.ctypes.data, 0), 0, 0)
     m.speeding = (w.mean[0, SPEED] - speed) / dt if COASTING not in (m.mode, was) else 0.0
     return status
+
+
+@helper
+def _velocity(mean: Matrix) -> complex:
+    """East + i north, once the heading is known."""
+    return mean[0, SPEED] * mean[0, WHEEL_SCALE] * complex(np.cos(mean[0, YAW]), np.sin(mean[0, YAW]))
 
 
 @helper

@@ -27,6 +27,7 @@ _NUMBERS = {
     "speeding": "in the last step, with what a fix corrected",
     "top_speed": "of the last minutes",
     "reversed": "metres driven backwards, less those driven forwards since",
+    "steered": "seconds with a heading and sensors of motion, until the delay is estimated",
     "rolled": "metres driven since the GPS last gave a new place",
     "speed_sum": "of the wheel speeds since the last step",
     "speed_age": "the sum of their times, counted from that step",
@@ -49,7 +50,11 @@ _NUMBERS = {
     "trust": "for how many more seconds fixes may be rejected",
     "mistake": "by how many metres the filter has been found wrong",
 }
-_COMPLEX = {"miss": "what was left of the last fix's innovation", "echo": "recent innovations, whitened and summed"}
+_COMPLEX = {
+    "revised": "what the last step's fix added to the velocity",
+    "miss": "what was left of the last fix's innovation",
+    "echo": "recent innovations, whitened and summed",
+}
 _WORDS = {
     "work": "addresses: the Kalman workspace",
     "motion": "and the models",

@@ -18,6 +18,7 @@ from wayfix.models.vehicle import (
     COASTING,
     CONTROLS,
     DELAY,
+    DELAY_MEAN,
     DELAY_SHIFT,
     DRIFT_EAST,
     DRIFT_KEPT,
@@ -31,6 +32,8 @@ from wayfix.models.vehicle import (
     MODE,
     NORTH,
     PUSH,
+    REVISED_EAST,
+    REVISED_NORTH,
     RISE,
     SEARCHING,
     SLOPE,
@@ -55,6 +58,8 @@ HILL_STD, HILL_LENGTH = 0.06, 150.0
 """How steep roads are, and for how many metres."""
 STILL = 0.005
 """A wheel speed [m/s] or turn rate [rad/s] below this is a standstill."""
+SETTLING = 10.0
+"""Seconds in which a heading settles as far as it will."""
 LONG_GAP = 60.0
 """After this many seconds without any reading, the old velocity says nothing."""
 
@@ -71,7 +76,7 @@ def prepare_step(m: Any, mean: Matrix, covariance: Matrix, t: float, mode: int) 
     speed = np.hypot(mean[0, GAIN_X], mean[0, GAIN_Y]) if m.mode == COASTING else abs(mean[0, SPEED])
     m.top_speed = max(speed, m.top_speed * np.exp(-dt / 300))
     if heard(m.az, t):
-        _mount(m, mean, rate, force, dt)
+        _mount(m, mean, covariance, rate, force, dt)
     _turn(m, mean, covariance, t, dot(m.axes.up, rate), speed)
     _push(m, t, rate, force, speed)
     _wheels(m, t, dot(m.axes.forward, force), speed)
@@ -94,11 +99,12 @@ def _along(axis: Any, x: Any, y: Any, z: Any) -> float:
 
 
 @routine
-def _mount(m: Any, mean: Matrix, rate: Vector, force: Vector, dt: float) -> None:
+def _mount(m: Any, mean: Matrix, covariance: Matrix, rate: Vector, force: Vector, dt: float) -> None:
     c = m.control
     moved, c[BIAS_SHIFT] = find_up(m.axes, force, rate, dt)
     c[GYRO_BIAS] += (moved * (0.005 if m.axes.seconds > 10 else 0.05)) ** 2
-    if m.mode == ALIGNED:
+    # At speed, a bias that is still being learned passes for a sideways acceleration.
+    if m.mode == ALIGNED and (m.turning != GYRO_TURN or covariance[GYRO_BIAS, GYRO_BIAS] * mean[0, SPEED] ** 2 < 0.01):
         driven = complex(min(max(m.speeding, -15.0), 15.0), mean[0, SPEED] * m.turn_rate)
         if find_forward(m.axes, force, driven, dt):
             c[ACCEL_BIAS], c[TILT_BIAS] = 1.0, 0.05**2
@@ -126,6 +132,8 @@ def _turn(m: Any, mean: Matrix, covariance: Matrix, t: float, gyro: float, speed
             m.reading[1], m.given[1], m.turn_rate = gyro, noise / dt, 0.0
             return
         c[TURN], c[GYRO_ON], c[YAW] = gyro * dt, 1.0, (noise + (0.01 * m.turn_rate) ** 2) * dt
+        if c[MODE] == COASTING and speed**2 < 4 * (covariance[GAIN_X, GAIN_X] + covariance[GAIN_Y, GAIN_Y]):
+            c[TURN], c[GYRO_ON] = (gyro - mean[0, GYRO_BIAS]) * dt, 0.0  # a velocity that may be noise shows no bias
         if heard(m.wheel_turn, t) and unsure > (0.003 * speed) ** 2 + 1e-3**2:  # finer than that, unequal tyres tell
             m.reading[1], m.given[1] = gyro - wheels, (noise + (0.02 * speed) ** 2 + wheels**2 + 1e-3**2) / dt
     elif turning == WHEEL_TURN:
@@ -233,9 +241,9 @@ def _transition(m: Any, mean: Matrix, covariance: Matrix, dt: float, mode: int, 
     else:
         # Under a doubtful heading the vehicle falls short of the straight path, which linearizing leaves out.
         c[EAST] += 1.5 * (covariance[YAW, YAW] * speed) ** 2 * min(m.t - m.used_t, LONG_GAP) * dt
-        # With no sensor of speed or its change, noise in the speed would pass for a delay.
-        if (m.had_wheels or c[ACCEL_ON]) and not m.had_delay:
+        if not m.had_delay and _delay_shows(m, covariance, dt, speed):
             m.had_delay, c[DELAY] = 1, m.delay_std**2
+    c[DELAY_MEAN], c[REVISED_EAST], c[REVISED_NORTH], m.revised = mean[0, DELAY], m.revised.real, m.revised.imag, 0j
     if mode != COASTING:
         c[DELAY_SHIFT], m.delay = m.delay, 0.0
     if m.mistake:
@@ -248,3 +256,17 @@ def _transition(m: Any, mean: Matrix, covariance: Matrix, dt: float, mode: int, 
     if mode == COASTING and m.mode != COASTING and mean[0, SPEED] < 0:
         forget_forward(m.axes)  # what was taken for reversing may have been driving forward
     c[GAIN_X] = c[GAIN_Y] = gain
+
+
+@helper
+def _delay_shows(m: Any, covariance: Matrix, dt: float, speed: float) -> bool:
+    """Whether the GPS's delay can be estimated from here on.
+
+    It shows in changes of velocity. A speed or heading that is still being found from the fixes changes too, and that
+    would pass for a delay.
+    """
+    if m.turning == NO_TURN or not (m.had_wheels or m.control[ACCEL_ON]):
+        return False
+    m.steered += dt
+    swing = covariance[YAW, YAW] + (m.turning == GYRO_TURN) * covariance[GYRO_BIAS, GYRO_BIAS] * 2.0**2
+    return m.steered > SETTLING or swing * (speed * m.delay_std) ** 2 < 0.1**2 * m.scatter * m.fix_std**2

@@ -14,7 +14,7 @@ from wayfix.core.types import Array
 from wayfix.filters.choice import make_filter
 from wayfix.filters.learning import learn
 from wayfix.filters.schedule import Controls, Estimates, Readings
-from wayfix.models.landmark import POSE, SIGHTING, sighting, velocity_motion
+from wayfix.models.landmark import POSE, SIGHTING, mounted_sighting, velocity_motion
 from wayfix.models.model import Motion, Sensor
 from wayfix.settings.landmarks import LandmarkSettings
 
@@ -23,12 +23,14 @@ IDEAL = {
     "distance_scale": (1.0, 0.1), "turn_drag": (0.0, 0.05), "turn_scale": (1.0, 0.1), "turn_bias": (0.0, 0.05),
     "odometry_lag": (0.0, 0.2), "range_scale": (1.0, 0.05), "range_offset": (0.0, 0.05), "range_depth": (0.0, 0.5),
     "bearing_offset": (0.0, 0.03), "bearing_stretch": (0.0, 0.03), "bearing_bend": (0.0, 0.05),
+    "sensor_x": (0.0, 0.2), "sensor_y": (0.0, 0.1),
 }  # fmt: skip
 GENEROUS_NOISE = {
     "along_std": 0.1, "across_std": 0.03, "yaw_std": 0.1, "turn_std": 0.1,
     "range_std": 0.05, "range_share_std": 0.03, "bearing_std": 0.03,
 }  # fmt: skip
 UNCALIBRATED = {name: value for name, (value, _) in IDEAL.items()} | GENEROUS_NOISE
+WHITE_ERRORS = {"error_memory": 0.0, "lasting_std": 0.0}
 LEARNING_SIGHTINGS, LEARNING_STEPS = 6000, 20_000
 """Learning stops at whichever of these it meets first, which bounds its time on a long log."""
 LEAST_SIGHTINGS, ROUGH_ROUNDS = 20, 6
@@ -76,6 +78,12 @@ class Drive:
         t = self.sightings[:, 0]
         return np.where(self.previous < 0, np.inf, t - t[self.previous])
 
+    @cached_property
+    def usual_range(self) -> float:
+        """The median, or 0 for a sensor of bearings alone."""
+        ranges = self.sightings[np.isfinite(self.sightings[:, 1]), 1]
+        return float(np.median(ranges)) if len(ranges) else 0.0
+
     def thinned(self, period: float) -> Array:
         """The first sighting of each landmark in every period."""
         t = self.sightings[:, 0]
@@ -116,9 +124,8 @@ def localize(drive: Drive, times: Array, robot: Any, seed: int = 0) -> Fix:
         rows = run.rows[2]
         poses = run.mean[rows]
     seen = run.rows[1]
-    return Fix(
-        poses, run.covariance[rows], run.nis[seen], run.degrees[seen], run.weight[seen], float(run.log_likelihood)
-    )
+    spread = run.covariance[rows] + robot.lasting_std**2 * np.diag([1.0, 1.0, 0.0])
+    return Fix(poses, spread, run.nis[seen], run.degrees[seen], run.weight[seen], float(run.log_likelihood))
 
 
 def _reckon(drive: Drive, times: Array, robot: Any) -> Estimates:
@@ -141,9 +148,9 @@ def _estimate(drive: Drive, times: Array, method: str, robot: Any, smooth: bool 
         np.sqrt(robot.yaw_std**2 * pace + robot.turn_std**2 * turning + robot.yaw_drift_std**2),
     ]
     optics = [robot.range_scale, robot.range_offset, robot.range_depth]
-    optics += [robot.bearing_offset, robot.bearing_stretch, robot.bearing_bend]
+    optics += [robot.bearing_offset, robot.bearing_stretch, robot.bearing_bend, robot.sensor_x, robot.sensor_y]
     gate = robot.gate if robot.gate < 1 else None
-    camera = Sensor(sighting, SIGHTING, noise=0.0, constants=optics, gate=gate, outliers=robot.outliers)
+    camera = Sensor(mounted_sighting, SIGHTING, noise=0.0, constants=optics, gate=gate, outliers=robot.outliers)
     range_variance = robot.range_std**2 + (robot.range_share_std * np.nan_to_num(ranges)) ** 2
     noise = np.column_stack([range_variance, np.full(len(t), robot.bearing_std**2)])
     if robot.error_memory:  # with a correlation of ρ = exp(-gap / memory), a repeat holds (1 - ρ) / (1 + ρ) of the news
@@ -159,7 +166,7 @@ def _estimate(drive: Drive, times: Array, method: str, robot: Any, smooth: bool 
 
 def robot_of(settings: LandmarkSettings, **constants: float) -> Any:
     """The settings, with `constants` or else an ideal robot's for those left out."""
-    return SimpleNamespace(**UNCALIBRATED | {"error_memory": 0.0} | settings.model_dump(exclude_none=True) | constants)
+    return SimpleNamespace(**UNCALIBRATED | WHITE_ERRORS | settings.model_dump(exclude_none=True) | constants)
 
 
 def calibrate(drive: Drive, settings: LandmarkSettings, threads: int | None = None) -> dict[str, float]:
@@ -191,14 +198,22 @@ def calibrate(drive: Drive, settings: LandmarkSettings, threads: int | None = No
         part, run = runner(drive.sightings)
         persist = _errors_persist(part, run(**learned))
         learned = learned | {"error_memory": memory} if persist else fit(drive.sightings) | {"error_memory": 0.0}
+    if settings.lasting_std is None:
+        # Errors that persist may never average out, so the position stays as unsure as one usual sighting leaves it.
+        robot, reach = robot_of(settings, **learned), drive.usual_range
+        one = np.linalg.norm([robot.range_std, robot.range_share_std * reach, robot.bearing_std * reach])
+        complete = np.isfinite(drive.sightings).all(1).mean() > 0.5  # or else one of those noises is only a guess
+        learned["lasting_std"] = float(one) if robot.error_memory and complete else 0.0
     floors = {"odometry_lag": 0.0, "distance_scale": 1e-3, "turn_scale": 1e-3, "range_scale": 1e-3}
     return {name: float(f"{max(value, floors.get(name, value)):.4g}") for name, value in learned.items()}
 
 
-def implausible(learned: dict[str, float]) -> list[str]:
+def implausible(learned: dict[str, float], usual_range: float) -> list[str]:
     """The learned constants that no working robot has. Wrong units or signs are explained away by such values."""
     limits = {name: (value, 10 * unit) for name, (value, unit) in IDEAL.items()}
     limits |= {name: (0.0, 10 * value) for name, value in GENEROUS_NOISE.items()}
+    for name in ("range_std", "range_offset", "sensor_x", "sensor_y"):  # lengths grow with the scene
+        limits[name] = (0.0, max(limits[name][1], 0.3 * usual_range))
     return [name for name, (usual, reach) in limits.items() if abs(learned.get(name, usual) - usual) > reach]
 
 

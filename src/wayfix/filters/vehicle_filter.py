@@ -20,12 +20,25 @@ from wayfix.filters.workspace import Workspace
 from wayfix.models import vehicle
 from wayfix.models.arc import drive
 from wayfix.models.model import Motion, Sensor
-from wayfix.models.vehicle import ALIGNED, COASTING, GAIN_X, GAIN_Y, MODE, SPEED, STATES, VEHICLE, WHEEL_SCALE, YAW
+from wayfix.models.vehicle import (
+    ALIGNED,
+    COASTING,
+    DELAY,
+    GAIN_X,
+    GAIN_Y,
+    MODE,
+    SPEED,
+    STATES,
+    VEHICLE,
+    WHEEL_SCALE,
+    YAW,
+)
 from wayfix.settings.fuse import FuseSettings
 
 MAX_ROWS, MAX_SMOOTHED_ROWS = 20_000_000, 4_000_000
 SPEED_GATE = 25.0
 """A wheel speed with a larger NIS, as when a wheel spins, is softened."""
+SECOND_FIX_WAIT = 2.5
 NO_IMU, NO_WHEELS, NO_FIXES = np.zeros((0, 7)), np.zeros((0, 3)), np.zeros((0, 4))
 
 
@@ -151,6 +164,12 @@ def motion_of(modes: Any, means: Array) -> tuple[Array, Array]:
     return wrap(means[:, YAW] + np.arctan2(gain_y, gain_x)), speed
 
 
+def with_delay_doubt(spreads: Array, yaw: Array, speed: Array, delay_stds: Any) -> Array:
+    """Covariances of position (n, 2, 2), widened along the way by a delay that is assumed, not estimated."""
+    reach = (delay_stds * speed)[:, None] * np.column_stack([np.cos(yaw), np.sin(yaw)])
+    return spreads + reach[:, :, None] * reach[:, None, :]
+
+
 class Fusion(NamedTuple):
     track: FusedTrack
     fixes: Array
@@ -192,21 +211,46 @@ def fuse_log(log: DriveLog, options: FuseSettings) -> Fusion:
     if gps and not engine.memory["fixes"]:
         raise InputError(f"{gps.source}: its only fix comes at the very end of the log; leave the GPS out")
     rows, means, covariances = steps
+    estimated, delay_std = np.logical_or.accumulate(rows["control"][:, DELAY] > 0), options.gps_delay_std
     if options.smooth and len(rows) > 1:
         engine.smooth(steps)
+        if estimated.any():
+            delay_std = _backdate_delay(steps, int(estimated.argmax()))
     var_yaw = heading_variances(means, covariances)
 
-    # Before the first fix, only a smoother knows where the vehicle was.
-    placed = slice(0 if options.smooth or frame is None else np.searchsorted(rows["used_t"], -np.inf, "right"), None)
+    placed = slice(0 if options.smooth or frame is None else _first_placed(log, steps), None)
     rows, means, var_yaw = rows[placed], means[placed], var_yaw[placed]
     t, (yaw, speed) = rows["t"].copy(), motion_of(rows["control"][:, MODE], means)
     poses = np.column_stack([means[:, :2], yaw])
     learned = {name: means[:, VEHICLE.index(name)].copy() for name in engine.learned()}
     reckoned = _dead_reckoning(log, t, poses, var_yaw, rows["control"][:, vehicle.TURN])
-    spread, age = covariances[placed, :2, :2].copy(), t - rows["used_t"]
+    assumed = (rows["control"][:, MODE] != COASTING) & ~estimated[placed] & bool(gps)
+    spread = with_delay_doubt(covariances[placed, :2, :2], yaw, speed, delay_std * assumed)
+    age = t - rows["used_t"]
     return Fusion(
         FusedTrack(frame, t, poses, speed, spread, var_yaw, age, learned, reckoned), fixes[:, 1:3], verdicts, engine
     )
+
+
+def _backdate_delay(steps: Steps, first: int) -> float:
+    """Give the smoothed rows before `first`, where the delay was assumed, the one found there. Returns its doubt."""
+    means = steps.means[:first]
+    yaw, speed = motion_of(steps.rows["control"][:first, MODE], means)
+    further = speed * (steps.means[first, DELAY] - means[:, DELAY])
+    means[:, :2] += further[:, None] * np.column_stack([np.cos(yaw), np.sin(yaw)])
+    means[:, DELAY] = steps.means[first, DELAY]
+    return float(np.sqrt(max(steps.covariances[first, DELAY, DELAY], 0.0)))
+
+
+def _first_placed(log: DriveLog, steps: Steps) -> int:
+    """The first row that a filter can place. One fix does not say which way a moving vehicle goes on from it."""
+    t, used = steps.rows["t"], steps.rows["used_t"]
+    first = int(np.searchsorted(used, -np.inf, "right"))
+    end = t[first] + SECOND_FIX_WAIT
+    slow = steps.rows["control"][first, MODE] != COASTING and abs(steps.means[first, SPEED]) < 1.0
+    if slow or not any(motion and motion.t[0] < end for motion in (log.imu, log.odometer)):
+        return first
+    return int(min(np.searchsorted(used, used[first], "right"), np.searchsorted(t, end), len(t) - 1))
 
 
 def _dead_reckoning(log: DriveLog, t: Array, poses: Array, var_yaw: Array, turns: Array) -> Array | None:

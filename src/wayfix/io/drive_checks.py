@@ -138,6 +138,9 @@ class _Chords:
         spans, lines = np.diff(t[rows], axis=0), np.diff(places[rows], axis=0)
         kept = ((spans >= seconds) & (spans < 2 * seconds + 2)).all(0)
         self.t, self.lines = t[rows][:, kept], lines[:, kept]
+        between = np.rint(np.linspace(first, second, 5)[:, kept]).astype(int)
+        self.paths = np.abs(np.diff(places[between], axis=0)).sum(0)
+        """The length of the way along each first line, which follows its curves but also some of its noise."""
         self.long = (np.abs(self.lines) > 0.5 * _CHORD).all(0)
 
     def within(self, t: Array, margin: float = 0.0) -> Array:
@@ -155,9 +158,10 @@ def _check_speed(wheels: Odometer, chords: _Chords | None) -> None:
     travelled = _integral(wheels.t, np.abs(wheels.speed))
     if chords and (usable := chords.long & chords.within(wheels.t)).sum() >= _FEWEST_CHORDS:
         _check_clock(wheels, travelled, chords)
-        ratios = np.diff(np.interp(chords.t[:2, usable], wheels.t, travelled), axis=0) / np.abs(chords.lines[0, usable])
-        # Curves lengthen the wheels' path, and jumps the GPS's, so each way is judged by its safer quartile.
-        low, ratio, high = np.quantile(ratios, [0.25, 0.5, 0.75])
+        rolled = np.diff(np.interp(chords.t[:2, usable], wheels.t, travelled), axis=0)[0]
+        # Curves lengthen the wheels' path, and noise the GPS's, so each way is judged by its safer length and quartile.
+        by_path, by_line = rolled / chords.paths[usable], rolled / np.abs(chords.lines[0, usable])
+        low, ratio, high = np.quantile(by_path, 0.25), np.median(by_line), np.quantile(by_line, 0.75)
         fault = f"{wheels.source}: the speed is {ratio:.3g} times the GPS's"
         if low > 1.4 or high < 0.7:
             units = [unit for unit in ("km/h", "mph", "knots") if abs(ratio * UNITS["m/s"][unit] - 1) < 0.07]

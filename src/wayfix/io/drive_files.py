@@ -138,7 +138,10 @@ def read_imu(path: FilePath, options: FuseSettings) -> Imu:
         return np.column_stack([columns.numbers(kind + axis, unit, given_unit) for axis in "xyz"])
 
     forces = block("a", "m/s2", options.accel_unit) if len(accel) == 3 else None
-    return Imu(columns.times(), block("g", "rad/s", options.gyro_unit), forces, source=str(path))
+    rates = block("g", "rad/s", options.gyro_unit)
+    if np.isnan(rates[:, 2]).all() and not np.isnan(rates).all():
+        raise InputError(f"{path}: column {columns.require('gz')} is empty, and a gyro needs its z axis")
+    return Imu(columns.times(), rates, forces, source=str(path))
 
 
 def read_odometer(path: FilePath, options: FuseSettings) -> Odometer:

@@ -16,7 +16,16 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.core.types import Array, FilePath, Pose
 from wayfix.evaluation.accuracy import Errors, compare
 from wayfix.evaluation.consistency import inside_ellipses, nis_summary
-from wayfix.filters.landmark_filter import UNCALIBRATED, Drive, Fix, calibrate, implausible, localize, robot_of
+from wayfix.filters.landmark_filter import (
+    UNCALIBRATED,
+    WHITE_ERRORS,
+    Drive,
+    Fix,
+    calibrate,
+    implausible,
+    localize,
+    robot_of,
+)
 from wayfix.io.landmark_logs import read_landmark_log
 from wayfix.io.tables import write_table
 from wayfix.io.tum import read_tum, write_tum
@@ -106,7 +115,7 @@ class LandmarkResult(Result):
             page.heading("How well sightings were predicted").figures(figure, caption=caption)
         page.table(["sightings skipped", "count"], [(words, summary["skipped"][key]) for key, words in SKIPPED.items()])
         robot = robot_of(self.settings.landmarks)
-        constants = {name: getattr(robot, name) for name in [*UNCALIBRATED, "error_memory"]}
+        constants = {name: getattr(robot, name) for name in UNCALIBRATED | WHITE_ERRORS}
         add_constants(page, self.settings.landmarks, constants, summary["learned"])
         return page
 
@@ -160,7 +169,8 @@ def landmarks(
         "log_likelihood": fix.log_likelihood,
         "learned": learned,
     }
-    summary["doubts"] = [f"{name} is far from any usual value" for name in implausible(learned)[:1]]
+    absurd = implausible(learned, drive.usual_range)
+    summary["doubts"] = [f"{name} is far from any usual value" for name in absurd[:1]]
     if summary["outliers"] > DOUBTFUL_SHARE * summary["sightings"]:
         summary["doubts"].append("too many sightings do not fit")
     if reference is None and log.truth and ((t >= log.truth.t.min()) & (t <= log.truth.t.max())).any():

@@ -12,7 +12,7 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.core.types import Array, FilePath
 from wayfix.evaluation.accuracy import Errors, compare
 from wayfix.evaluation.consistency import nis_summary
-from wayfix.filters.tracker import Track, learn_and_follow, noises_of, options_of
+from wayfix.filters.object_tracker import Track, learn_and_follow, noises_of, options_of
 from wayfix.io.returns import read_returns
 from wayfix.io.tables import write_table
 from wayfix.io.tum import read_tum

@@ -45,3 +45,11 @@ def sighting(state: Any, landmark: Any, constants: Any) -> Any:
     # A camera that judges range by a landmark's height in the picture reports depth: distance * cos(bearing).
     distance = range_offset + range_scale * distance * (1 - depth * (1 - cos))
     return distance, bearing + bearing_offset + sin * (bearing_stretch + bearing_bend * sin * sin)
+
+
+@compiled
+def mounted_sighting(state: Any, landmark: Any, constants: Any) -> Any:
+    """As `sighting`, for a sensor whose x and y on the base follow the other constants."""
+    x, y, yaw = state
+    ahead, left, sin, cos = constants[6], constants[7], np.sin(yaw), np.cos(yaw)
+    return sighting((x + ahead * cos - left * sin, y + ahead * sin + left * cos, yaw), landmark, constants[:6])

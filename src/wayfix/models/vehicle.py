@@ -31,12 +31,12 @@ COASTING, SEARCHING, ALIGNED = range(3)
 
 (
     MODE, WAS, TURN, GYRO_ON, RISE, TILT_ON, PUSH, ACCEL_ON, BIAS_SHIFT, GAIN_KEPT, SWERVE_KEPT, TURN_SCALE_KEPT,
-    DRIFT_KEPT, DELAY_SHIFT, CONTROLS,
-) = range(STATES, STATES + 15)  # fmt: skip
+    DRIFT_KEPT, DELAY_SHIFT, DELAY_MEAN, REVISED_EAST, REVISED_NORTH, CONTROLS,
+) = range(STATES, STATES + 18)  # fmt: skip
 """A step's control begins with the standard deviation of each state's noise, where east and north stand for along
 and across. Then come the mode and the one before it; the raw changes of yaw, slope and speed, each with 1 if the IMU
-gave it; what a revised mount adds to the gyro's bias; how much of four states outlasts the step; and the first
-guess of the delay."""
+gave it; what a revised mount adds to the gyro's bias; how much of four states outlasts the step; the first
+guess of the delay, and its present estimate; and by how much the last fix revised the velocity."""
 
 ANTENNA = Space("east north")
 ROLLING = np.eye(STATES)[[SPEED, GYRO_BIAS, SLOPE]]
@@ -81,9 +81,12 @@ def vehicle_motion(state: Any, dt: float, control: Any, noise: Any) -> Any:
     if along != 0.0 or across != 0.0:
         sin, cos = np.sin(yaw), np.cos(yaw)
         along, across = along * cos - across * sin, along * sin + across * cos
+    # A delay shows in changes of velocity, but a revised estimate is no change. So the part of the position's error
+    # that the delay causes is revised with it (as in Huang, Mourikis and Roumeliotis, 2010). The mean does not move.
+    delay_error = state[DELAY] - control[DELAY_MEAN]
     return (
-        state[EAST] + mid_x * dx - mid_y * dy + along,
-        state[NORTH] + mid_y * dx + mid_x * dy + across,
+        state[EAST] + mid_x * dx - mid_y * dy + along + control[REVISED_EAST] * delay_error,
+        state[NORTH] + mid_y * dx + mid_x * dy + across + control[REVISED_NORTH] * delay_error,
         yaw,
         speed + faster,
         gain_x + wander(GAIN_X),

@@ -60,6 +60,10 @@ class LandmarkSettings(Section):
     yaw_drift_std: Spread = 0.0
     """Heading error that grows with time, moving or not [rad/√s]."""
 
+    sensor_x: float | None = None
+    """How far the sensor is ahead of the point that the robot turns about [m]."""
+    sensor_y: float | None = None
+    """How far the sensor is to the left of that point [m]."""
     range_scale: Positive | None = None
     """Reported over true range."""
     range_offset: float | None = None
@@ -80,3 +84,5 @@ class LandmarkSettings(Section):
     """Bearing noise [rad]."""
     error_memory: Spread | None = None
     """How long a sighting's error persists; repeats within this time count for less than one each [s]."""
+    lasting_std: Spread | None = None
+    """Position error that no number of sightings removes. It widens the ellipses, and leaves the poses alone [m]."""

@@ -40,5 +40,5 @@ class TrackSettings(Section):
     """Noise of the radar's bearing [rad]."""
     rate_std: Positive | None = None
     """Noise of the radar's range rate [m/s]."""
-    start_speed_std: Positive = 10.0
-    """How fast the object may be moving when first seen [m/s]."""
+    start_speed_std: Positive | None = None
+    """How fast the object may be moving when first seen; 10, unless the log shows more [m/s]."""

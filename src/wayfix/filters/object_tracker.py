@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from itertools import pairwise
+from itertools import pairwise, product
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,6 +31,8 @@ USUAL_NOISE = {
     "lidar_std": 0.15, "range_std": 0.3, "bearing_std": 0.03, "rate_std": 0.3,
 }  # fmt: skip
 AGILE_NOISE = {"speed_std": 2.0, "yaw_rate_std": 1.0, "yaw_std": 0.7}
+STEADY_NOISE = {"yaw_rate_std": 0.03, "yaw_std": 0.01}
+START_SPEED_STD, FASTEST = 10.0, 1000.0
 LEARNING_RETURNS, LEAST_RETURNS, STRETCH = 1000, 20, 100
 BAD_FIT = 1.8
 """A stretch's mean NIS for each degree of freedom that chance does not reach."""
@@ -196,7 +198,8 @@ def _track_of(run: Estimates) -> Track:
 
 def options_of(settings: TrackSettings, **noises: float) -> Any:
     """The settings, with `noises` or else the usual ones for those left out."""
-    return SimpleNamespace(**USUAL_NOISE | settings.model_dump(exclude_none=True) | noises)
+    usual = USUAL_NOISE | {"start_speed_std": START_SPEED_STD}
+    return SimpleNamespace(**usual | settings.model_dump(exclude_none=True) | noises)
 
 
 def learn_and_follow(log: TrackLog, settings: TrackSettings) -> tuple[dict[str, float], Track]:
@@ -209,7 +212,17 @@ def learn_and_follow(log: TrackLog, settings: TrackSettings) -> tuple[dict[str, 
     fixes = np.flatnonzero(log.is_fix)
     if len(fixes) < LEAST_RETURNS or not guess or not settings.learn:
         return {}, follow(log, options_of(settings))
-    forward = settings.model_copy(update={"smooth": False})
+    first, later = fixes[:LEARNING_RETURNS], fixes[LEARNING_RETURNS:]
+    speed, scatter = _rough_speed(log[first]), _scatter(log[first])
+    start = {} if settings.start_speed_std else {"start_speed_std": max(START_SPEED_STD, float(f"{speed:.1g}"))}
+    forward = settings.model_copy(update={"smooth": False, **start})
+    # With too little noise the filter loses the object, and with too much it takes a line for a spin. Either way the
+    # likelihood no longer points the way, so the search sets out from the best of several guesses.
+    motions = [{}, AGILE_NOISE, STEADY_NOISE | {"speed_std": max(USUAL_NOISE["speed_std"], 0.1 * speed)}]
+    guesses = [
+        {name: (motion | sensors).get(name, value) for name, value in guess.items()}
+        for sensors, motion in product([{}, scatter], motions)
+    ]
 
     def fit(*stretches: Array) -> tuple[dict[str, float], Track]:
         parts = [log[rows] for rows in stretches]
@@ -217,17 +230,11 @@ def learn_and_follow(log: TrackLog, settings: TrackSettings) -> tuple[dict[str, 
         def run(**noises: float) -> Track:
             return _joined([follow(part, options_of(forward, **_capped(noises)), restart=False) for part in parts])
 
-        # With too little noise the filter loses the object, and the likelihood no longer points the way.
-        agile = {name: AGILE_NOISE.get(name, value) for name, value in guess.items()}
-        noisy = {name: value * (1 if name in AGILE_NOISE else 6) for name, value in guess.items()}
-        first_guess = max(
-            guess, agile, noisy, key=lambda noises: np.maximum(run(**noises).log_likelihoods, np.log(CLUTTER)).sum()
-        )
+        first_guess = max(guesses, key=lambda noises: np.maximum(run(**noises).log_likelihoods, np.log(CLUTTER)).sum())
         best = learn(run, first_guess, doubt=1.0, clutter=CLUTTER, tolerance=0.5)
-        rounded = {name: float(f"{value:.3g}") for name, value in _capped(best).items()}
+        rounded = {name: float(f"{value:.3g}") for name, value in _capped(best).items()} | start
         return rounded, follow(log, options_of(settings, **rounded))
 
-    first, later = fixes[:LEARNING_RETURNS], fixes[LEARNING_RETURNS:]
     learned, track = fit(first)
     if not len(later):
         return learned, track
@@ -237,6 +244,23 @@ def learn_and_follow(log: TrackLog, settings: TrackSettings) -> tuple[dict[str, 
     misfit = np.add.reduceat(scores, starts) / np.diff(starts, append=len(later))
     worst = [LEARNING_RETURNS + starts[i] for i in np.argsort(-misfit)[:3] if misfit[i] > BAD_FIT]
     return fit(first, *(fixes[at - STRETCH : at + 2 * STRETCH] for at in worst)) if worst else (learned, track)
+
+
+def _rough_speed(log: TrackLog) -> float:
+    """At the start of 20 or more fixes, by medians, which neither noise nor wild returns throw far."""
+    lag = max(5, min(len(log) // 10, 30))
+    moved, waited = (values[lag : 4 * lag] - values[: 3 * lag] for values in (log.positions(), log.t))
+    return float(min(np.median(np.hypot(*moved.T)) / max(np.median(waited), 1e-6), FASTEST))
+
+
+def _scatter(log: TrackLog) -> dict[str, float]:
+    """Each sensor's noise, or more, from its second differences. Smooth motion leaves those near zero."""
+    found = {}
+    for radar, names in (False, ["lidar_std"]), (True, ["range_std", "bearing_std", "rate_std"]):
+        for name, bends in zip(names, np.abs(np.diff(log.values[log.radar == radar], 2, axis=0)).T, strict=False):
+            if np.isfinite(bends).sum() > 5 and (usual := np.nanmedian(bends)) > 0:
+                found[name] = float(usual / (0.6745 * np.sqrt(6)))
+    return found
 
 
 def _capped(noises: dict[str, float]) -> dict[str, float]:
