@@ -335,3 +335,11 @@ def test_dask_gives_the_same_numbers_and_outlives_a_worker(fleet, command, dask,
 def test_the_manual(fleet, run_snippets):
     names = run_snippets("docs/batch.md", {"new-map.yaml": "map.yaml"})
     assert names["result"].summary["runs"] == 12
+
+
+def test_finding_an_unknown_start_is_not_getting_lost(fleet):
+    Path("search.toml").write_text('[[jobs]]\nlog = "logs/a"\nmap = "map.yaml"\n')
+    (task,) = Plan("search.toml", {}, 0)
+    outcome = batch_worker.work(task, "")
+    assert 0.5 < outcome["figures"]["tracking"] < 1
+    assert outcome["places"]["unsure"] == []

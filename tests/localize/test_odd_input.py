@@ -145,3 +145,11 @@ def test_no_return_marked_under_range_max_is_no_return(range_max, mark, noise, s
     assert result.summary["tracking"] == 1
     assert result.summary["fit"] > 0.9
     assert distance(result, case.truth).max() < 0.15
+
+
+@pytest.mark.parametrize(("factor", "found"), [(180 / np.pi, ["bad_odometry"]), (1, [])])
+def test_a_heading_in_degrees_is_named_and_an_unwrapped_one_is_not(factor, found):
+    case = office_tour()
+    headings = factor * np.unwrap([scan.odometry[2] for scan in case.scans])
+    scans = [one._replace(odometry=(*one.odometry[:2], yaw)) for one, yaw in zip(case.scans, headings, strict=True)]
+    assert kinds(run(case.grid, scans, case.truth[0])) == found

@@ -98,6 +98,9 @@ def _odometry_fault(run: Run, went_well: bool) -> str | None:
         and (stride := np.median(strides[strides > 0])) > LONGEST_STRIDE
     ):
         return f"Odometry moves {stride:.3g} m from one scan to the next. It must be in metres and radians."
+    # Wrapped radians span one turn, and unwrapped ones do not leap.
+    if len(steps) > 10 and np.ptp(steps[:, 2].cumsum()) > 7 and np.mean(np.abs(steps[:, 2]) > 1.5) > 0.05:
+        return "Odometry's heading leaps from one scan to the next, as if in degrees. It must be in radians."
     return None
 
 

@@ -14,7 +14,6 @@ import numpy as np
 import wayfix
 from wayfix.core.console import notices
 from wayfix.core.errors import InputError
-from wayfix.core.status import Cause
 from wayfix.io.rosmap import load_map
 from wayfix.jobs.batch_plan import Task
 from wayfix.maps.grid import OccupancyGrid
@@ -71,7 +70,9 @@ def _loaded(path: str, stamp: str) -> OccupancyGrid:
 def _places(result: Any) -> dict[str, Any]:
     """The square metres that the robot drove through, and where it stopped being sure: x, y, seconds and status."""
     # A search for an unknown start is not getting lost.
-    stretches = [one for one in result.summary["stretches"] if one["cause"] != Cause.SEARCHING.value]
+    sure = result.t[result.status == "tracking"]
+    found = sure[0] if len(sure) and result.settings.start.pose is None else -np.inf
+    stretches = [one for one in result.summary["stretches"] if one["start"] >= found]
     longest = sorted(stretches, key=lambda one: -one["scans"])[:MOST_STRETCHES]
     period = result.summary["duration"] / result.summary["scans"]
     x, y = np.floor(result.poses[result.status == "tracking", :2]).T
