@@ -302,3 +302,8 @@ def test_smoothing_carries_the_delay_back_to_the_start():
     drive = steady_drive(T, 15 + 5 * np.sin(T / 7), 0.1 * np.sin(T / 3), 10, 0.05, delay=0.15)
     result = fused(drive, {"smooth": True})
     assert errors(result, 1).max() < 0.5  # the assumed delay would leave 1.5 m and more
+
+
+def test_the_first_fix_is_used_although_the_wheels_have_rolled_before_it():
+    log = steady_drive(T[:500], 10 + 0 * T[:500], 0 * T[:500], 1, 0.5).log
+    assert wayfix.fuse(log).summary["fixes_used"] == len(log.gps)

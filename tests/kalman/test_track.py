@@ -93,6 +93,13 @@ def test_noise_is_learned_at_any_scale(speed, step, lidar_std, radar_std, filter
         assert np.median(np.hypot(*offsets.T)) < 2 * lidar_std
 
 
+@pytest.mark.parametrize("factor", [1, -1, 180 / np.pi])
+def test_bearings_in_degrees_or_clockwise_are_reported(factor):
+    log = simulated(PATHS["north"], np.arange(400) * 0.05)
+    log.values[log.radar, 1] *= factor
+    assert ("Do not trust" in wayfix.track(log).lines()[-1]) == (factor != 1)
+
+
 def test_gaps_and_wild_returns_do_not_lose_the_track():
     t = np.arange(900) * 0.05 + np.repeat([0, 3, 100], 300)
     log = simulated(lambda t: (30 + 20 * np.cos(0.2 * t), 20 * np.sin(0.4 * t)), t)

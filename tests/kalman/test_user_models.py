@@ -63,6 +63,14 @@ def goes_nan(state):
     return state[0] * np.nan, state[1]
 
 
+def whole_norm(state):
+    return np.linalg.norm(state), state[1]
+
+
+def branches(state):
+    return (state[0] if state[0] > 0 else 0.0), state[1]
+
+
 def past_the_end(state):
     return state[0], state[2]
 
@@ -75,6 +83,8 @@ def past_the_end(state):
         (one_point_only, r"returned shape \(2,\), where \(2, \d+\) is needed"),
         (unpacks_three, "ValueError: not enough values"),
         (goes_nan, "returned NaN"),
+        (whole_norm, "depends on the other points of the block; give axis=0"),
+        (branches, "many points at once"),
         (compiled(copy_of(too_short)), "returned 1 components"),
         (compiled(copy_of(unpacks_three)), "ValueError: not enough values"),
         (compiled(past_the_end), "IndexError"),

@@ -5,6 +5,9 @@ from numpy.typing import ArrayLike
 
 from wayfix.core.types import Array
 
+DOUBTFUL_SHARE = 0.25
+"""With more outliers than this, a filter and its readings do not agree."""
+
 
 def chi_square_bounds(degrees: ArrayLike, share: float = 0.95) -> tuple[Array, Array]:
     """The interval that holds `share` of honest values. For a sum of independent ones, add up their degrees."""

@@ -96,6 +96,7 @@ class VehicleFilter:
             if MEMORY[name] == SIGNAL:
                 memory[name]["t"] = -np.inf
         memory["work"], memory["waiting"], memory["direction"] = self.work.address, -1, 1
+        memory["fix_east"] = np.nan  # or a first fix at the origin would be taken for a repeat
         memory["scatter"], memory["wander"], memory["trust"] = 0.3, 0.02, 2.0
         memory["mode"] = memory["control"][MODE] = ALIGNED if local else COASTING
         axes = memory["axes"]

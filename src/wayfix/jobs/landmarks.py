@@ -15,7 +15,7 @@ from wayfix.core.sightings import LandmarkLog
 from wayfix.core.trajectory import Trajectory
 from wayfix.core.types import Array, FilePath, Pose
 from wayfix.evaluation.accuracy import Errors, compare
-from wayfix.evaluation.consistency import inside_ellipses, nis_summary
+from wayfix.evaluation.consistency import DOUBTFUL_SHARE, inside_ellipses, nis_summary
 from wayfix.filters.landmark_filter import (
     UNCALIBRATED,
     WHITE_ERRORS,
@@ -36,8 +36,6 @@ from wayfix.report.page import Page
 from wayfix.settings.file import Settings, SettingsSource, resolve
 from wayfix.settings.landmarks import LandmarkSettings
 
-DOUBTFUL_SHARE = 0.25
-"""With more outliers than this, the filter and the sightings do not agree."""
 SKIPPED = {
     "unknown": "of unknown landmarks",
     "other_robots": "of other robots",

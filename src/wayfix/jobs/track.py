@@ -11,7 +11,7 @@ from wayfix.core.sightings import TrackLog
 from wayfix.core.trajectory import Trajectory
 from wayfix.core.types import Array, FilePath
 from wayfix.evaluation.accuracy import Errors, compare
-from wayfix.evaluation.consistency import nis_summary
+from wayfix.evaluation.consistency import DOUBTFUL_SHARE, nis_summary
 from wayfix.filters.object_tracker import Track, learn_and_follow, noises_of, options_of
 from wayfix.io.returns import read_returns
 from wayfix.io.tables import write_table
@@ -23,6 +23,8 @@ from wayfix.report.page import Page
 from wayfix.settings.file import SettingsSource, resolve
 
 STATE = ("x", "y", "vx", "vy", "yaw", "yaw_rate")
+USELESS_BEARING_STD = 0.5
+"""Bearings in degrees, or with the wrong sign, are explained away by such a noise [rad]."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -56,6 +58,8 @@ class TrackResult(Result):
         lines = [f"{source}: " + ", ".join(f"{name} {value:g}" for name, value in summary["noise"].items())]
         counts = [f"{key}: {summary[key]:,}" for key in ("outliers", "unused", "restarts") if summary[key]]
         verdict = f"Tracked {summary['returns']:,} returns" + (f" ({', '.join(counts)})." if counts else ".")
+        if summary["doubts"]:
+            verdict += f" Do not trust this track: {' and '.join(summary['doubts'])}; check the units and signs."
         if "truth_rmse" in summary:
             verdict += " RMSE: " + ", ".join(f"{name} {rmse:.3f}" for name, rmse in summary["truth_rmse"].items()) + "."
         return [*lines, verdict + (f" RMSE against the reference: {self.errors.rmse:.3f} m." if self.errors else "")]
@@ -131,6 +135,11 @@ def track(
         "noise": {name: getattr(options_of(resolved.track), name) for name in noises_of(options)},
         "learned": learned,
     }
+    doubts = {
+        "too many returns do not fit": summary["outliers"] > DOUBTFUL_SHARE * max(len(returns) - summary["unused"], 20),
+        "the radar's bearings say almost nothing": learned.get("bearing_std", 0) > USELESS_BEARING_STD,
+    }
+    summary["doubts"] = [words for words, holds in doubts.items() if holds]
     if returns.truth is not None:
         offsets = {name: followed.states[:, i] - returns.truth[:, i] for i, name in enumerate(STATE[:4])}
         known = {name: offset[np.isfinite(offset)] for name, offset in offsets.items()}

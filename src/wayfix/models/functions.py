@@ -107,6 +107,8 @@ class ModelFunction:
         if cause is not None and not isinstance(cause, Exception):
             return cause
         what = f"{type(cause).__name__}: {cause}" if cause else "an exception in compiled code"
+        if not self.is_compiled and ("truth value" in what or "Python scalars" in what):
+            what += "; it gets many points at once, so use NumPy in place of math and `if`, or use @wayfix.compiled"
         error = ModelError(f"{self.name}: {cause if isinstance(cause, ModelError) else what}")
         error.__cause__ = cause
         return error
@@ -120,24 +122,48 @@ def _block(address: int, count: int, stride: int, size: int) -> Array:
 
 
 def _on_blocks(function: Any, roles: tuple[int, ...], faults: list[BaseException]) -> Callable[..., int]:
+    proven = False
+
     def call(*arguments: Any) -> int:
+        nonlocal proven
         try:
             points, images, count, stride, n, draws, size, given, givens, constants, fixed, dt = arguments
+
+            def evaluate(block: Array, results: Array) -> Array:
+                values = (
+                    block[:n],
+                    dt,
+                    block[n:],
+                    CONSTANTS in roles and _block(constants, 1, fixed, fixed)[:, 0].copy(),
+                    GIVEN in roles and _block(given, 1, givens, givens)[:, 0].copy(),
+                )
+                _fill(results, function(*[values[role] for role in roles]))
+                return results
+
             block = _block(points, count, stride, n + draws)
-            values = (
-                block[:n],
-                dt,
-                block[n:],
-                CONSTANTS in roles and _block(constants, 1, fixed, fixed)[:, 0].copy(),
-                GIVEN in roles and _block(given, 1, givens, givens)[:, 0].copy(),
-            )
-            _fill(_block(images, count, stride, size), function(*[values[role] for role in roles]))
+            if not proven and (block != block[:, :1]).any():
+                _check_points_apart(lambda part: evaluate(part.copy(), np.empty((size, part.shape[1]))), block)
+                proven = True
+            evaluate(block, _block(images, count, stride, size))
         except BaseException as fault:  # no exception can cross the C frames above this one
             faults[:] = [fault]
             return 0
         return 1
 
     return call
+
+
+def _check_points_apart(evaluate: Callable[[Array], Array], block: Array) -> None:
+    """A norm or a sum with no axis runs over all the points of a block, and gives a wrong result of a right shape."""
+    together = evaluate(block)
+    for i in (0, -1):
+        alone, again = (evaluate(block[:, [i]])[:, 0] for _ in range(2))
+        # One that draws its own random numbers cannot be checked.
+        if (alone == again).all() and not np.allclose(together[:, i], alone, rtol=1e-5, atol=1e-9):
+            raise ModelError(
+                "its result for a point depends on the other points of the block; give axis=0 to each norm, sum or "
+                "mean, or use @wayfix.compiled, which gets one point at a time"
+            )
 
 
 def _fill(images: Array, result: Any) -> None:
