@@ -153,3 +153,24 @@ def test_an_hours_report_stays_small():
     there_and_back = case.scans + case.scans[::-1]
     scans = [there_and_back[row % len(there_and_back)]._replace(t=row / 10) for row in range(36_000)]
     assert len(run(case.grid, scans, case.truth[0]).page().html().encode()) < 15e6
+
+
+@pytest.mark.parametrize("scale", [100, 1000])
+def test_odometry_in_small_units_keeps_the_covariance_sound(scale):
+    case = office_tour()
+    scans = [s._replace(odometry=(scale * s.odometry[0], scale * s.odometry[1], s.odometry[2])) for s in case.scans]
+    result = run(case.grid, scans[:400], case.truth[0])
+    assert np.linalg.eigvalsh(result.covariances).min() > 0
+    assert [finding["kind"] for finding in result.summary["findings"]] == ["bad_odometry"]
+
+
+@pytest.mark.parametrize("cell", [0, 100])
+def test_a_map_of_one_kind_of_cell_is_refused(cell):
+    with pytest.raises(wayfix.InputError, match="negate"):
+        wayfix.Localizer(wayfix.OccupancyGrid(np.full((9, 9), cell), 0.05))
+
+
+def test_the_first_pose_has_no_half_cell_bias():
+    for seed in range(5):
+        case = drive(office(), [(10, 3), (10.1, 3.05)], lidar(200), seed=seed)
+        assert distance(run(case.grid, case.scans[:1], case.truth[0]), case.truth[:1])[0] < 0.015

@@ -47,9 +47,11 @@ def check_setup(run: Run, scans: Iterable[Scan], matcher: ScanMatcher, clock_off
         return [Finding("bad_odometry", fault)]
     if not went_well and (pairs := _pairs(scans)):
         as_given, findings = _try_cures(pairs, matcher)
+        if findings:
+            return findings  # poses found under such a mistake say little about the clocks
         # A short-sighted laser's scans each fit somewhere in any building, but no place goes on fitting.
         keeps_failing = len(misfits) > 0 and np.quantile(misfits, 0.75) > FITS
-        if not findings and tracked < HELD and (as_given > FITS or keeps_failing):
+        if tracked < HELD and (as_given > FITS or keeps_failing):
             words = "The scans fit nowhere on this map. It may be another building's or floor's, or badly out of date."
             findings = [Finding("wrong_map", words)]
     offset = find_clock_offset(run)
@@ -58,7 +60,7 @@ def check_setup(run: Run, scans: Iterable[Scan], matcher: ScanMatcher, clock_off
     words = f"scans are stamped {abs(offset):.2f} s {'earlier' if offset > 0 else 'later'} than their odometry"
     cure = f"--set log.clock_offset={clock_offset + offset:.3f}"
     # Offset clocks also spoil the pairs, so that on a run which often fitted, the map is not to blame.
-    findings = [one for one in findings if one.kind != "wrong_map" or np.mean(run.status == LOST) > 0.5]
+    findings = findings if np.mean(run.status == LOST) > 0.5 else []
     return [*findings, Finding("clock_offset", f"The clocks are offset: {words}. Try {cure}")]
 
 

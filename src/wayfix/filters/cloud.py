@@ -105,6 +105,7 @@ def combine(poses: Array, statistics: Array, bins: Array, shares: Array, covaria
     for i in range(3):
         for j in range(i, 3):
             covariance[i, j] = covariance[j, i] = moments[column] - moments[MEAN + i] * moments[MEAN + j]
+            covariance[i, j] += (i == j) * 1e-5 * moments[column]  # more than float32 sums can have lost
             column += 1
     occupied = i32(0)
     for slot in range(len(bins) - 1):

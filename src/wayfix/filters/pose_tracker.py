@@ -27,6 +27,7 @@ WORSE = 0.08  # a rise in misfit from one scan to the next that puts odometry in
 LEAST_TRAVEL = 0.01  # metres and radians of noise that keep a standing cloud from collapsing under `every_scan`
 OUTLINE_BEAMS = 30  # the fewest that outline a room
 LIDAR_PATIENCE = 20  # scans of a sparse sensor after which it stands in for a lidar that has gone quiet
+FIRST_DEPTH_ROUNDS = 8  # on the first scan, since a robot that stands gets no other update
 GENTLE = 0.15  # the strength of an update that could kill a mode by chance, or whose few returns may be strays
 
 
@@ -114,7 +115,7 @@ class PoseTracker:
         if self.updated and self.fit.hits > 0.5:
             self.covariance = self._drift.widened(self.covariance, self.pose, beams, self._update_distance)
             if self.fit.hits > 0.7:
-                self._learn_depth(self.fit.depth_error)
+                self._learn_depth(beams, self.fit)
 
     def jump_to(self, pose: Pose, beams: Array, position_std: float = 0.05) -> Fit:
         """Put the cloud where a match has found the robot."""
@@ -214,11 +215,15 @@ class PoseTracker:
             self.jump_to(tuple(poses[best].tolist()), beams, spread)
             self.step, self.overruled = other, True
 
-    def _learn_depth(self, error: float) -> None:
+    def _learn_depth(self, beams: Array, fit: Fit) -> None:
         """A drawn wall's surface is its first cell's edge, and a mapped one's lies inside. The scans tell which."""
-        self._depth_samples += 1
-        depth = self.cloud.wall_depth + error * max(0.01, 1 / (2 + self._depth_samples / 4))
-        self.cloud.wall_depth = min(max(depth, 0.0), self.matcher.resolution)
+        while True:
+            self._depth_samples += 1
+            depth = self.cloud.wall_depth + fit.depth_error * max(0.01, 1 / (1 + self._depth_samples / 4))
+            self.cloud.wall_depth = depth = min(max(depth, 0.0), self.matcher.resolution)
+            if self._depth_samples >= FIRST_DEPTH_ROUNDS:
+                return
+            self.pose, fit = self.matcher.match_one(self.pose, beams, self._prior, depth, CAPTURE)
 
 
 @cache

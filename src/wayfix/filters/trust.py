@@ -27,7 +27,8 @@ class Trust:
         """The misfit of the last 20 m or so, which says how good the map is."""
         self._matcher = matcher
         self._last: dict[str, tuple[float, Pose, Array]] = {}  # each laser's misfit, pose and beams
-        self._first, self._proven = True, False
+        self._first = True
+        self._unproven = level > 0  # a given start excuses a poor fit only once it has fitted well
         self._withheld, self._grace = 0.0, 0
         self._before, self._suspicion = 0.0, 0  # the misfit before a rise that looked like no jump
 
@@ -51,7 +52,7 @@ class Trust:
             self.level, self._grace = 0.0, GRACE
         self._grace, self._suspicion = self._grace - 1, self._suspicion - 1
         self.recent += min(beams.shape[1] / 150, 0.4) * (misfit - self.recent)
-        self._proven |= self.recent < GOOD
+        self._unproven &= self.recent > GOOD
         if self.recent > HOPELESS + chance:
             self.spend(1.0)
         return jumped
@@ -74,6 +75,7 @@ class Trust:
     def start_over(self, misfit: float) -> None:
         """The pose has been moved to a new place."""
         self.level, self.recent, self._first, self._grace = 0.0, misfit, False, 0
+        self._unproven = False
         self._last.clear()
 
     def yields_to(self, evidence: float, misfit: float) -> bool:
@@ -88,8 +90,9 @@ class Trust:
 
     @property
     def doubtful(self) -> bool:
-        # A given start excuses a poor fit only once it has fitted well.
-        return self.recent > DOUBTFUL + 0.015 * self.level * self._proven
+        if self._unproven:
+            return self.recent > GOOD
+        return self.recent > DOUBTFUL + 0.015 * self.level
 
     def lost(self, was_lost: bool) -> bool:
         return self.recent > BAD + 0.015 * self.level or (was_lost and self.recent > GOOD and self.level < 1)

@@ -21,6 +21,8 @@ class Walls:
     def __init__(self, grid: OccupancyGrid) -> None:
         if not grid.occupied.any():
             raise InputError("the map has no occupied cell to localize against; check its negate and occupied_thresh")
+        if grid.occupied.all():
+            raise InputError("every cell of the map is occupied; check its negate and occupied_thresh")
         self.grid = grid
         self.reach = int(np.clip(round(REACH / grid.resolution), 4, 180))
         self.squared: Array = squared_distance(np.pad(wall_surface(grid.occupied), BORDER), self.reach)

@@ -74,9 +74,9 @@ def _overview(run: Run, grid: OccupancyGrid, reference: Trajectory | None) -> Fi
     anchor = int(np.argmax(known & (run.status == run.status.min())))
     x, y, _ = compose(run.poses[anchor], between(run.odometry[anchor], run.odometry.T))
     figure.line(x, y, "dead reckoning", faded(style.DEAD_RECKONING, 0.7), width=1.1)
-    figure.line(*_path(run, run.status != LOST), "estimate", style.ESTIMATE)
     if reference:
-        figure.points(reference.poses[:, 0], reference.poses[:, 1], "reference", style.REFERENCE, size=2.5)
+        figure.points(reference.poses[:, 0], reference.poses[:, 1], "reference", "#8fd9c2", size=6)
+    figure.line(*_path(run, run.status != LOST), "estimate", style.ESTIMATE)
     for status, (name, colour) in STATUS_COLOURS.items():
         if (rows := run.status == status).any():
             figure.points(run.poses[rows, 0], run.poses[rows, 1], name, colour, size=4)
