@@ -50,6 +50,7 @@ class Trust:
         if jumped:
             self._withheld = max(self.level, self._withheld * (self._grace > 0))
             self.level, self._grace = 0.0, GRACE
+            self.recent = misfit if misfit > BAD + SUDDEN else self.recent  # lost at once, not after a few scans
         self._grace, self._suspicion = self._grace - 1, self._suspicion - 1
         self.recent += min(beams.shape[1] / 150, 0.4) * (misfit - self.recent)
         self._unproven &= self.recent > GOOD

@@ -15,8 +15,6 @@ from wayfix.models.arc import drive
 from wayfix.settings.localize import MotionSettings
 
 DIFFERENTIAL, OMNIDIRECTIONAL, VELOCITY = range(3)
-NOISES = 6
-"""Draws for one step: four standard normals, then two slips."""
 
 
 def motion_parameters(settings: MotionSettings) -> Array:
@@ -27,7 +25,10 @@ def motion_parameters(settings: MotionSettings) -> Array:
 
 
 def motion_noise(settings: MotionSettings, rng: np.random.Generator, count: int) -> Array:
-    """Draws of shape (NOISES, count). A slip is mostly 0; else -1 stalls, -2 reverses, and +1 and +2 balance them."""
+    """Draws of shape (6, count): four standard normals, then a slip of the distance and one of the turn.
+
+    A slip is mostly 0; else -1 stalls, -2 reverses, and +1 and +2 balance them.
+    """
     slips = rng.choice([-2.0, -1.0, 1.0, 2.0], (2, count)) * (rng.random((2, count)) < settings.slip_chance)
     return np.vstack([rng.standard_normal((4, count)), slips])
 
