@@ -1,4 +1,4 @@
-"""The particle filter's loops. Each works on a span of a cloud of poses (3, n), so that threads can share one."""
+"""The particle filter's loops. The dear ones work on a span of a cloud of poses (3, n), so that threads share one."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ def random_bits(key: int, counter: int) -> int:
 
 
 @kernel
-def propagate(poses: Array, span: Any, step: Any, travel: Any, parameters: Array, pool: Array, key: int) -> None:
+def propagate(poses: Array, step: Any, travel: Any, parameters: Array, pool: Array, key: int) -> None:
     """Move poses by a step, with the noise of `travel`: metres driven, radians turned, and 1 if it may have slipped.
 
     Each block reads its noise from random windows of a pool drawn beforehand, which costs no more than a load.
@@ -39,8 +39,8 @@ def propagate(poses: Array, span: Any, step: Any, travel: Any, parameters: Array
     model, slips = int(parameters[0]), f32(travel[2])
     terms = step_terms(step, step_spread(travel[0], travel[1], parameters), f32(0))
     moved = np.empty(3 * BLOCK, f32)
-    for first in range(span[0], span[1], BLOCK):
-        size = min(BLOCK, span[1] - first)
+    for first in range(0, poses.shape[1], BLOCK):
+        size = min(BLOCK, poses.shape[1] - first)
         xs, ys, yaws = poses[0][first:], poses[1][first:], poses[2][first:]
         a, b, c = _window(pool, 0, key, first), _window(pool, 1, key, first), _window(pool, 2, key, first)
         d, e, f = _window(pool, 3, key, first), _window(pool, 4, key, first), _window(pool, 5, key, first)

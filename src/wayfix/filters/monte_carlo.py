@@ -45,15 +45,18 @@ class MonteCarlo:
         self._key = int(self._rng.integers(2**61))
         self._bins = np.zeros(0 if settings.filter.particles else cloud.BIN_SLOTS + 1, np.uint8)
         self._covariance = np.zeros((3, 3))
+        self._weights: Array = np.empty(0, np.float32)
         self.place(np.zeros((3, 1)))
 
     def place(self, poses: Array) -> None:
         """Start from these equally likely poses (3, n), in the local frame."""
         self.poses = np.ascontiguousarray(poses, np.float32)
         count = self.poses.shape[1]
-        self._spans, self._span_table = _spans(count)
-        self._log_weights, self._weights = np.zeros(count, np.float32), np.empty(count, np.float32)
-        self._statistics, self._shares = np.empty((len(self._spans), cloud.STATISTICS)), np.empty(len(self._spans))
+        if count != len(self._weights):
+            self._spans, self._span_table = _spans(count)
+            self._log_weights, self._weights = np.empty(count, np.float32), np.empty(count, np.float32)
+            self._statistics, self._shares = np.empty((len(self._spans), cloud.STATISTICS)), np.empty(len(self._spans))
+        self._log_weights.fill(0)
         self._weighted = self._described = False
 
     def scatter(self, pose: Pose, position_std: float, yaw_std: float) -> None:
@@ -79,8 +82,8 @@ class MonteCarlo:
             self.resample()
         noise = (*(travel or (math.hypot(step[0], step[1]), abs(step[2]))), float(not checked))
         self._key += 1
-        spans, pool = self._spans, self._pool
-        self._each(lambda i: cloud.propagate(self.poses, spans[i], step, noise, self._motion, pool, self._key))
+        # A particle moves in under a nanosecond, so waking a thread would cost more than it saves.
+        cloud.propagate(self.poses, step, noise, self._motion, self._pool, self._key)
         self._described = False
 
     def update(self, scan: Scan, strength: float = 1.0) -> None:

@@ -42,8 +42,10 @@ class Table:
     def widths(self) -> Array:
         """How many cells each row has, up to its last that is not empty."""
         widths = np.zeros(len(self), dtype=np.int16)
-        for count, cells in enumerate(self._cells, 1):
-            widths[_filled(cells).to_numpy()] = count
+        for count in range(self._cells.width, 0, -1):
+            if widths.all():
+                break
+            np.maximum(widths, _filled(self._cells.to_series(count - 1)).to_numpy() * np.int16(count), out=widths)
         return widths
 
     def line(self, row: int) -> int:
@@ -89,9 +91,9 @@ class Table:
         """
         cells = self._raw(column)
         values = cells.cast(pl.Float64, strict=False)
-        if values.null_count() and not self._layout.decimal_comma:
+        if values.null_count() > cells.null_count() and not self._layout.decimal_comma:
             values = self._text(column).cast(pl.Float64, strict=False)
-        if values.null_count() or self._layout.decimal_comma:
+        if values.null_count() > cells.null_count() or self._layout.decimal_comma:
             values = self._spelled_out(column).cast(pl.Float64, strict=False)
         numbers = values.to_numpy(writable=True)
         if unit and (stated := self._heading(column).unit):
