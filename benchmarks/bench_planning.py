@@ -9,12 +9,12 @@ import numpy as np
 from harness import DATA, Row, best, command, process, show, yardstick
 
 import wayfix
+from wayfix.core.matrices import read
 from wayfix.filters.workspace import Workspace
 from wayfix.models.landmark import POSE
 from wayfix.planning import search
 from wayfix.planning.free_space import FreeSpace
 from wayfix.planning.laser_information import BEAMS, _along_legs
-from wayfix.planning.matrices import read
 from wayfix.planning.roadmap import Roadmap
 from wayfix.planning.steps import Steps
 from wayfix.planning.transfer import informed, predicted

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from wayfix.core.geometry import between, compose
 from wayfix.core.parallel import in_threads, thread_count
+from wayfix.core.poses import relative
 from wayfix.core.scans import Scan
 from wayfix.core.types import Array, Pose
 from wayfix.filters import cloud
@@ -130,13 +130,8 @@ class MonteCarlo:
         self._catch_up()
         return self._weights * np.repeat(self._shares, np.diff(self._span_table)[:, 0])
 
-    def to_world(self, pose: Pose | Array) -> Pose:
-        """A local pose, or a block of them, in the map's world frame."""
-        return compose(self.walls.grid.origin, pose)
-
     def to_local(self, pose: Pose) -> Pose:
-        x, y, yaw = between(self.walls.grid.origin, pose)
-        return float(x), float(y), float(yaw)
+        return relative(self.walls.grid.origin, pose)
 
     def _kld_count(self) -> int:
         """Fox's bound on the particles that keep the sampling error under `kld_error`."""

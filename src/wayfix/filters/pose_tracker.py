@@ -58,9 +58,8 @@ class PoseTracker:
         self._misfits: dict[str, float] = {}
         self._beams: dict[str, Array] = {}  # each laser's last
         self._odometry: Pose | None = None
-        self._t = self._stride = self._blind_travel = self._depth_samples = self._updated_yaw = (
-            self._update_distance
-        ) = 0.0
+        self._t = self._stride = self._blind_travel = self._depth_samples = 0.0
+        self._updated_yaw = self._update_distance = 0.0
         self._unsent: Pose = AT_REST
         self._owed: set[str] = set()  # the lasers whose next scan brings an update
         self._outlines: dict[str, Array] = {}  # each laser's beams at its last update

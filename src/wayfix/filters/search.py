@@ -48,7 +48,7 @@ def coarse_map(walls: Walls) -> _Coarse:
     step = max(1, round(SPACING / resolution))
     rim = BORDER // step  # coarse cells outside the map, for end points on its outer walls
     pick = slice(BORDER - rim * step + step // 2, None, step)
-    distance = walls.by_distance(walls.distances, walls.squared[pick, pick]) / (step * resolution)
+    distance = walls.distances[walls.squared[pick, pick]] / (step * resolution)
     open_cells = np.pad(walls.open, BORDER)[pick, pick]
     ends = np.rint(END_SCORE * np.interp(distance, [0.6, 2.1], [1, 0]))
     gaps = GAP_SCORE * (open_cells & (distance > 0.3))

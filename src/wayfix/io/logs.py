@@ -51,10 +51,11 @@ def read_reference(
     return read_tum(source)
 
 
-def read_initial_pose(log_path: FilePath) -> tuple[float, Pose]:
+def read_initial_pose(log_path: FilePath | LaserLog) -> tuple[float, Pose]:
     """The first pose on a bag's /initialpose, and the time at which it holds by the scans' clock."""
-    if not is_bag(log_path):
-        raise InputError(f"{log_path}: only a bag has /initialpose; give the start as X,Y,YAW")
+    if isinstance(log_path, LaserLog) or not is_bag(log_path):
+        name = log_path.name if isinstance(log_path, LaserLog) else log_path
+        raise InputError(f"{name}: only a bag has /initialpose; give the start as X,Y,YAW")
     return initial_pose(Bag(log_path))
 
 

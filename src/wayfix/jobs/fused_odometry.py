@@ -21,14 +21,14 @@ RATE = 50.0
 """Rows a second, so that a scan's motion is resolved."""
 
 
-def with_fused_odometry(path: FilePath, log: LaserLog, settings: SettingsSource = None) -> LaserLog:
+def with_fused_odometry(path: FilePath | LaserLog, log: LaserLog, settings: SettingsSource = None) -> LaserLog:
     """`log`, read from the bag at `path`, with odometry that the vehicle filter makes of its own and the bag's IMU.
 
     `log.clock_offset` is taken to be applied already, as `open_log` does, and to hold for the IMU too.
     """
     resolved = resolve(settings, {"fuse.smooth": False, "fuse.rate": RATE})
-    if not is_bag(path):
-        raise InputError(f"{path}: only a bag has a gyro to fuse with the wheels")
+    if isinstance(path, LaserLog) or not is_bag(path):
+        raise InputError(f"{log.name}: only a bag has a gyro to fuse with the wheels")
     bag, offset = Bag(path), resolved.log.clock_offset
     topics = choose_topics(bag, resolved)
     if "imu" not in topics:

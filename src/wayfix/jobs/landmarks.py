@@ -29,7 +29,7 @@ from wayfix.filters.landmark_filter import (
 from wayfix.io.landmark_logs import read_landmark_log
 from wayfix.io.tables import write_table
 from wayfix.io.tum import read_tum, write_tum
-from wayfix.jobs.result import Result, paths_among
+from wayfix.jobs.result import Result, paths_among, pose_columns
 from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.kalman import add_constants, landmark_figure, nis_figure
 from wayfix.report.page import Page
@@ -118,10 +118,7 @@ class LandmarkResult(Result):
         return page
 
     def write(self, folder: Path) -> None:
-        x, y, yaw = self.poses.T
-        spread = self.covariances
-        columns = {"t": self.t, "x": x, "y": y, "yaw": yaw, "var_x": spread[:, 0, 0], "cov_xy": spread[:, 0, 1]}
-        columns |= {"var_y": spread[:, 1, 1], "var_yaw": spread[:, 2, 2]}
+        columns = pose_columns(self.t, self.poses, self.covariances)
         write_table(folder / "estimates.csv", columns, {"x": 6, "y": 6, "yaw": 6})
         write_tum(folder / "trajectory.tum", self.trajectory)
 

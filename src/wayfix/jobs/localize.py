@@ -21,11 +21,11 @@ from wayfix.evaluation.setup_check import check_setup
 from wayfix.io.logs import open_log, read_initial_pose, read_reference
 from wayfix.io.rosmap import load_map, map_files
 from wayfix.jobs.replay import replay
-from wayfix.jobs.result import Result, paths_among
+from wayfix.jobs.result import Result, paths_among, pose_columns
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.walls import walls_of
 from wayfix.models.scan_fit import ScanMatcher
-from wayfix.report.localization import localization_page
+from wayfix.report.localization import localization_page, longest_stretches
 from wayfix.report.page import Page
 from wayfix.settings.file import UNSET, SettingsSource, resolve
 
@@ -81,8 +81,8 @@ class Localization(Result):
     def lines(self) -> list[str]:
         summary, began = self.summary, self.t.min()
         lines = [f"{summary['scans']:,} scans over {summary['duration']:,.0f} s and {summary['distance']:,.0f} m."]
-        longest = sorted(summary["stretches"], key=lambda one: -one["scans"])[:PRINTED_STRETCHES]
-        for one in sorted(longest, key=lambda one: one["start"]):
+        longest = longest_stretches(summary["stretches"], PRINTED_STRETCHES)
+        for one in longest:
             when = f"from {one['start'] - began:.1f} to {one['end'] - began:.1f} s"
             lines.append(f"  {one['status']} {when} near {one['x']:.1f},{one['y']:.1f}: {one['cause']}")
         if more := len(summary["stretches"]) - len(longest):
@@ -104,14 +104,7 @@ class Localization(Result):
         from wayfix.io.tables import write_table
         from wayfix.io.tum import write_tum
 
-        (x, y, yaw), variance = self.poses.T, self.covariances
-        columns = {"t": self.t, "x": x, "y": y, "yaw": yaw, "var_x": variance[:, 0, 0], "cov_xy": variance[:, 0, 1]}
-        columns |= {
-            "var_y": variance[:, 1, 1],
-            "var_yaw": variance[:, 2, 2],
-            "status": self.status,
-            "fit": self.run.fit,
-        }
+        columns = pose_columns(self.t, self.poses, self.covariances) | {"status": self.status, "fit": self.run.fit}
         decimals = dict.fromkeys(["x", "y", "yaw"], 6) | dict.fromkeys(["var_x", "cov_xy", "var_y", "var_yaw"], 10)
         write_table(folder / "estimates.csv", columns, decimals | {"fit": 3})
         write_tum(folder / "trajectory.tum", self.trajectory)
@@ -159,14 +152,10 @@ def localize(
     if settings.log.gyro:
         from wayfix.jobs.fused_odometry import with_fused_odometry
 
-        if isinstance(log, LaserLog):
-            raise InputError(f"{log.name}: only a bag has a gyro to fuse with the wheels")
         scans = with_fused_odometry(log, scans, settings)
     truth = None if reference is None else read_reference(reference, log, settings.log)
     click = None
     if settings.start.pose is None and settings.start.method == "initialpose":
-        if isinstance(log, LaserLog):
-            raise InputError(f"{log.name}: only a bag has /initialpose; give the start as X,Y,YAW")
         click = read_initial_pose(log)
     if scans.choices:
         notices.info("Using " + "; ".join(f"{what}: {choice}" for what, choice in scans.choices.items()))

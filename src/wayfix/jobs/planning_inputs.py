@@ -1,12 +1,11 @@
 """What `plan` and `survey` both take: a robot's description, and the files beside the map."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import tomli_w
 from numpy.typing import ArrayLike
 
 from wayfix.core.errors import InputError
@@ -62,10 +61,8 @@ class StatedSettings(Settings):
     def of(cls, robot: Robot) -> Self:
         return cls.model_validate(robot.stated.model_dump(exclude_unset=True))
 
-    def to_toml(self, sections: Iterable[str]) -> str:
-        keep = {"format_version", "seed", *sections}
-        unstated = {name: set(table) - getattr(self, name).model_fields_set for name, table in UNSTATED.items()}
-        return tomli_w.dumps(self.model_dump(mode="json", include=keep, exclude=unstated, exclude_none=True))
+    def _unwritten(self) -> dict[str, set[str]]:
+        return {name: set(table) - getattr(self, name).model_fields_set for name, table in UNSTATED.items()}
 
 
 def files_read(

@@ -4,6 +4,7 @@ import pickle
 import tempfile
 from array import array
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from itertools import islice
 from typing import IO
 
@@ -58,9 +59,9 @@ def replay(
     """Localize along `log`. `click` is a start pose and the time from which it holds."""
     unplaced = settings.model_copy(update={"start": settings.start.model_copy(update={"method": "search"})})
     forward = _Recorder(Localizer(grid, settings=unplaced if click else settings, threads=threads))
-    with tempfile.TemporaryFile() as spool:
+    with tempfile.TemporaryFile() if settings.filter.smooth else nullcontext() as spool:
         marks: list[int] = []
-        scans = _spooled(log, spool, marks) if settings.filter.smooth else log
+        scans = _spooled(log, spool, marks) if spool else log
         for scan in progress(scans, "Localizing", log.count):
             if click and scan.t >= click[0]:
                 forward.localizer.reset(click[1])
@@ -69,7 +70,7 @@ def replay(
         run = forward.run()
         if not len(run.t):
             raise InputError(f"{log.name}: there are no scans")
-        if settings.filter.smooth:
+        if spool:
             anywhere = resolve(unplaced.model_dump() | {"start": {"position_std": 0.05, "yaw_std": 0.03}})
             _merge(run, _backward(run, _unspooled(spool, marks), Localizer(grid, settings=anywhere, threads=threads)))
     return run

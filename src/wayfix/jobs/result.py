@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from wayfix.core.types import FilePath
+from wayfix.core.types import Array, FilePath
 from wayfix.io.results import FORMAT_VERSION, publish, write_json
 from wayfix.report.page import Page
 from wayfix.settings.file import Settings, resolve
@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 def paths_among(*sources: object) -> tuple[Path, ...]:
     """Those of a job's arguments that are files, for `Result.inputs`."""
     return tuple(Path(source) for source in sources if isinstance(source, str | PathLike))
+
+
+def pose_columns(t: Array, poses: Array, covariances: Array) -> dict[str, Array]:
+    """The columns that estimates.csv has for any robot on a map."""
+    (x, y, yaw), spread = poses.T, covariances
+    position = {"var_x": spread[:, 0, 0], "cov_xy": spread[:, 0, 1], "var_y": spread[:, 1, 1]}
+    return {"t": t, "x": x, "y": y, "yaw": yaw, **position, "var_yaw": spread[:, 2, 2]}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -14,6 +14,7 @@ from wayfix.core.errors import InputError
 from wayfix.core.types import Array, FilePath
 from wayfix.io.alpha import save_policy
 from wayfix.io.cassandra import load_pomdp
+from wayfix.io.results import FORMAT_VERSION
 from wayfix.io.rosmap import load_map, map_files
 from wayfix.jobs.result import Result, paths_among
 from wayfix.maps.grid import OccupancyGrid
@@ -103,8 +104,8 @@ class Solution(Result):
                 save_policy(policy, folder / "steps" / f"{len(policy.stages) - step}.alpha", step)
         if isinstance(policy.model, Navigation):
             grid, (costs, actions) = policy.model.grid, self._on_grid(policy.model)
-            place: dict[str, Any] = {"resolution": grid.resolution, "origin": grid.origin, "format_version": 1}
-            np.savez(folder / "grid.npz", cost=costs, action=actions, **place)
+            place: dict[str, Any] = {"resolution": grid.resolution, "origin": grid.origin}
+            np.savez(folder / "grid.npz", cost=costs, action=actions, format_version=FORMAT_VERSION, **place)
 
     def _on_grid(self, model: Navigation) -> tuple[Array, Array]:
         q = self.policy.vectors

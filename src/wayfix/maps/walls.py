@@ -35,10 +35,6 @@ class Walls:
         """Where a robot may be: the free cells, or on a map that marks none, all but the occupied."""
         return self.grid.free if self.grid.free.any() else ~self.grid.occupied
 
-    def by_distance(self, values: Array, squared: Array | None = None) -> Array:
-        """Each cell's entry in `values`, a table over `distances`."""
-        return values[self.squared if squared is None else squared]
-
     @property
     def distances(self) -> Array:
         """The metres that each value of `squared` stands for."""

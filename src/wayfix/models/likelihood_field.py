@@ -46,7 +46,7 @@ def _cost_table(walls: Walls, settings: LaserSettings) -> tuple[Array, float]:
     hit = np.array([beam_parts(0.0, distance, parameters)[0] for distance in walls.distances.clip(1e-9)])
     cost = -np.log(hit + max(float(parameters[1] + parameters[3]), 1e-4) / STRAY_RANGE)
     nats = max(float(np.ptp(cost)), 1e-9) / 255
-    return walls.by_distance(np.rint((cost - cost.min()) / nats).astype(np.uint8)), nats
+    return np.rint((cost - cost.min()) / nats).astype(np.uint8)[walls.squared], nats
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 from wayfix.core.compiled import helper, kernel, summing_kernel
 from wayfix.core.elementary import f32, sincos
 from wayfix.core.geometry import wrap
+from wayfix.core.matrices import add, applied, inverse, read, scaled, symmetric
 from wayfix.core.types import Array, Pose
 from wayfix.maps.raycast import cast, i32, u32
 from wayfix.maps.walls import BORDER, Walls
@@ -127,9 +128,7 @@ def _match(squared: Array, pose: Pose, beams: Array, prior: Array, terms: Any, w
     resolution, noise, depth, capture = terms
     count, size = min(beams.shape[1], MOST_BEAMS), f32(resolution)
     start, offset = pose, f32(resolution / 2 - depth)
-    prior_xx, prior_xy, prior_xt, prior_yy, prior_yt, prior_tt = _inverse(
-        prior[0, 0], prior[0, 1], prior[0, 2], prior[1, 1], prior[1, 2], prior[2, 2]
-    )
+    held = inverse(symmetric(read(prior.reshape(1, 9), 0, 0)))
     origins_x, origins_y, ranges = beams[ORIGIN_X], beams[ORIGIN_Y], beams[RANGE]
     # Inside a wall the field is level and cannot push back, so where surfaces are shallow it is read a little earlier.
     back = max(resolution - 2 * depth, 0.0)
@@ -156,28 +155,14 @@ def _match(squared: Array, pose: Pose, beams: Array, prior: Array, terms: Any, w
             pull, mass = pull + w * residual, mass + w
         deeper = -float(pull) / (float(mass) + 1e-6)
         k = min(1.0, INDEPENDENT_BEAMS / count) / noise**2
-        dx, dy, dt = pose[0] - start[0], pose[1] - start[1], pose[2] - start[2]
-        bx = k * gx + prior_xx * dx + prior_xy * dy + prior_xt * dt
-        by = k * gy + prior_xy * dx + prior_yy * dy + prior_yt * dt
-        bt = k * gt + prior_xt * dx + prior_yt * dy + prior_tt * dt
-        cxx, cxy, cxt, cyy, cyt, ctt = _inverse(
-            k * xx + prior_xx, k * xy + prior_xy, k * xt + prior_xt,
-            k * yy + prior_yy, k * yt + prior_yt, k * tt + prior_tt,
-        )  # fmt: skip
-        dx, dy, dt = cxx * bx + cxy * by + cxt * bt, cxy * bx + cyy * by + cyt * bt, cxt * bx + cyt * by + ctt * bt
+        bx, by, bt = applied(held, (pose[0] - start[0], pose[1] - start[1], pose[2] - start[2]))
+        information = symmetric(add(scaled(k, (xx, xy, xt, xy, yy, yt, xt, yt, tt)), held))
+        dx, dy, dt = applied(inverse(information), (k * gx + bx, k * gy + by, k * gt + bt))
         pose = pose[0] - dx, pose[1] - dy, pose[2] - dt
         if width == noise and abs(dx) + abs(dy) + 3 * abs(dt) < 0.04 * noise:
             break
         width = max(0.7 * width, noise)
     return (pose[0], pose[1], wrap(pose[2])), deeper
-
-
-@helper
-def _inverse(xx: float, xy: float, xt: float, yy: float, yt: float, tt: float) -> tuple[float, ...]:
-    """The upper triangle of a symmetric 3 × 3 matrix's inverse."""
-    a, b, c = yy * tt - yt * yt, xt * yt - xy * tt, xy * yt - xt * yy
-    per = 1 / (xx * a + xy * b + xt * c)
-    return a * per, b * per, c * per, (xx * tt - xt * xt) * per, (xy * xt - xx * yt) * per, (xx * yy - xy * xy) * per
 
 
 @summing_kernel

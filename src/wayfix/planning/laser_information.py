@@ -12,6 +12,7 @@ from wayfix.core.compiled import helper, kernel
 from wayfix.core.elementary import f32, sincos
 from wayfix.core.geometry import between
 from wayfix.core.lanes import matrix_at, padded, routine
+from wayfix.core.matrices import ZERO, Nine, add, inverse, read, sandwich, scaled, symmetric, write
 from wayfix.core.scans import Laser
 from wayfix.core.types import Array
 from wayfix.filters.kalman_steps import correct, weigh
@@ -21,7 +22,6 @@ from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.raycast import cast
 from wayfix.maps.walls import BORDER, walls_of
 from wayfix.models.landmark import POSE
-from wayfix.planning.matrices import ZERO, Nine, add, inverse, read, sandwich, scaled, symmetric, write
 from wayfix.planning.steps import Steps
 from wayfix.planning.transfer import NOMINAL, informed, predicted
 from wayfix.settings.file import Settings

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from wayfix.core.compiled import helper, kernel
+from wayfix.core.matrices import IDENTITY, Nine, add, is_positive, read, scaled, write
 from wayfix.core.types import Array
-from wayfix.planning.matrices import IDENTITY, Nine, add, is_positive, read, scaled, write
 from wayfix.planning.robot import Edges
 from wayfix.planning.transfer import AHEAD, GAP, WAY, transferred, turned
 from wayfix.settings.planner import Objective, PlannerSettings

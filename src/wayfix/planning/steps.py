@@ -6,9 +6,9 @@ import numpy as np
 
 from wayfix.core.compiled import kernel
 from wayfix.core.geometry import between, wrap
+from wayfix.core.matrices import ZERO, add, scaled, write
 from wayfix.core.types import Array
 from wayfix.models.odometry import move, step_spread, step_terms
-from wayfix.planning.matrices import ZERO, add, scaled, write
 
 NUDGE = 1e-5  # of a noise draw, in standard deviations
 

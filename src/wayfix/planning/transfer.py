@@ -11,8 +11,7 @@ import numpy as np
 
 from wayfix.core.compiled import helper, kernel
 from wayfix.core.geometry import wrap
-from wayfix.core.types import Array
-from wayfix.planning.matrices import (
+from wayfix.core.matrices import (
     IDENTITY,
     ZERO,
     Nine,
@@ -25,6 +24,7 @@ from wayfix.planning.matrices import (
     transposed,
     write,
 )
+from wayfix.core.types import Array
 
 A, B, C, GAP, AHEAD, WAY, WIDTH = 0, 9, 18, 27, 28, 29, 31
 """Columns of a table of transfer functions. From GAP on stand the least clearances of the stretch that a row ends."""

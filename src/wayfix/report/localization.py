@@ -6,6 +6,7 @@ import numpy as np
 
 from wayfix.core.geometry import between, compose, transform
 from wayfix.core.run import LOST, TRACKING, UNCERTAIN, Run
+from wayfix.core.status import STATUSES
 from wayfix.core.trajectory import Trajectory
 from wayfix.core.types import Array
 from wayfix.evaluation.accuracy import Errors
@@ -83,8 +84,12 @@ def _overview(run: Run, grid: OccupancyGrid, reference: Trajectory | None) -> Fi
     return figure.points(run.poses[:1, 0], run.poses[:1, 1], "start", style.BLACK, size=12, symbol="star")
 
 
+def longest_stretches(stretches: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
+    """At most so many of a summary's stretches, in time order."""
+    return sorted(sorted(stretches, key=lambda one: -one["scans"])[:most], key=lambda one: one["start"])
+
+
 def _add_stretches(page: Page, stretches: list[dict[str, Any]], began: float) -> None:
-    longest = sorted(stretches, key=lambda stretch: -stretch["scans"])[:MOST_STRETCHES]
     rows = [
         (
             f"{one['start'] - began:.1f}",
@@ -94,7 +99,7 @@ def _add_stretches(page: Page, stretches: list[dict[str, Any]], began: float) ->
             f"{one['x']:.1f}, {one['y']:.1f}",
             one["cause"],
         )
-        for one in sorted(longest, key=lambda stretch: stretch["start"])
+        for one in longest_stretches(stretches, MOST_STRETCHES)
     ]
     page.heading("When it was not sure")
     if len(rows) < len(stretches):
@@ -124,8 +129,7 @@ def _add_replay(page: Page, run: Run, grid: OccupancyGrid) -> None:
     moving(close.points([], [], "particles", style.PURPLE, size=5, opacity=0.6), clouds)
     moving(close.line([], [], "95% ellipse", style.ESTIMATE), rings)
     moving(close.points([], [], "estimate", style.BLACK, size=9, symbol="x"), list(run.poses[rows, :, None]))
-    names = ["tracking", *(name for name, _ in STATUS_COLOURS.values())]
-    labels = [f"{run.t[row] - run.t.min():.1f} s, scan {row + 1:,}: {names[run.status[row]]}" for row in rows]
+    labels = [f"{run.t[row] - run.t.min():.1f} s, scan {row + 1:,}: {STATUSES[run.status[row]]}" for row in rows]
     caption = (
         "Scan points should lie on the walls. The ellipse is wider than the cloud, as it holds the map's coarseness."
     )

@@ -10,6 +10,7 @@ from wayfix.maps.grid import OccupancyGrid
 from wayfix.planning.field import BLIND, LOCALIZES, NO_ROOM, ONE_WAY, Field
 from wayfix.planning.route import Route
 from wayfix.report.figure import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Figure, faded, map_figure
+from wayfix.report.frames import xy
 from wayfix.report.page import Page
 from wayfix.sim.trials import Trials
 
@@ -22,11 +23,7 @@ ELLIPSES = 30
 
 def broken(starts: Array, ends: Array) -> tuple[Array, Array]:
     """x and y of one line that draws each segment from `starts` to `ends`, (n, 2)."""
-    return _xy(np.stack([starts, ends, np.full_like(starts, np.nan)], axis=1).reshape(-1, 2))
-
-
-def _xy(rows: Array) -> tuple[Array, Array]:
-    return rows[:, 0], rows[:, 1]
+    return xy(np.stack([starts, ends, np.full_like(starts, np.nan)], axis=1).reshape(-1, 2))
 
 
 def _layer(figure: Figure, field: Field, values: Array, label: str, **trace: Any) -> Figure:
@@ -67,18 +64,18 @@ def add_roadmap(figure: Figure, points: Array, pairs: Array) -> Figure:
 def add_routes(figure: Figure, routes: Mapping[str, Route], landmarks: Array | None = None) -> Figure:
     """Routes with their ellipses. The first is drawn on top, with its unsafe stretches marked."""
     if landmarks is not None:
-        figure.points(*_xy(landmarks), "landmarks", GREEN, symbol="diamond", size=8)
+        figure.points(*xy(landmarks), "landmarks", GREEN, symbol="diamond", size=8)
     for name, route in reversed(list(routes.items())):
         rows = np.unique(np.linspace(0, len(route.poses) - 1, ELLIPSES).round().astype(int))
         figure.ellipses(route.poses[rows, :2], route.covariances[rows, :2, :2], "", COLOURS[name])
-        figure.line(*_xy(route.poses), name, COLOURS[name], width=2.5)
+        figure.line(*xy(route.poses), name, COLOURS[name], width=2.5)
     if not routes:
         return figure
     route = next(iter(routes.values()))
     if not route.safe:
-        figure.points(*_xy(route.poses[route.unsafe]), "not safe", RED, size=6)
-    figure.points(*_xy(route.poses[:1]), "start", BLACK, size=10)
-    return figure.points(*_xy(route.poses[-1:]), "end", BLACK, size=14, symbol="star")
+        figure.points(*xy(route.poses[route.unsafe]), "not safe", RED, size=6)
+    figure.points(*xy(route.poses[:1]), "start", BLACK, size=10)
+    return figure.points(*xy(route.poses[-1:]), "end", BLACK, size=14, symbol="star")
 
 
 def profile_figure(routes: Mapping[str, Route], trials: Mapping[str, Trials], max_std: float) -> Figure:
@@ -102,7 +99,7 @@ def drives_figure(grid: OccupancyGrid, trials: Mapping[str, Trials], height: int
         figure.add(label, x=x, y=y, mode="lines", line={"color": faded(COLOURS[name], 0.6), "width": 1})
         failed = [track[-1] for track, arrived in zip(drives.tracks, drives.arrived, strict=False) if not arrived]
         if failed:
-            figure.points(*_xy(np.array(failed)), "", COLOURS[name], symbol="x", size=8)
+            figure.points(*xy(np.array(failed)), "", COLOURS[name], symbol="x", size=8)
     return figure
 
 

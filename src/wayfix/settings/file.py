@@ -54,7 +54,11 @@ class Settings(Section):
     def to_toml(self, sections: Iterable[str]) -> str:
         """The text of a file that holds `sections`, with every default spelled out."""
         keep = {"format_version", "seed", *sections}
-        return tomli_w.dumps(self.model_dump(mode="json", include=keep, exclude_none=True))
+        return tomli_w.dumps(self.model_dump(mode="json", include=keep, exclude=self._unwritten(), exclude_none=True))
+
+    def _unwritten(self) -> dict[str, set[str]]:
+        """By section, the keys that `to_toml` leaves out."""
+        return {}
 
 
 SettingsSource: TypeAlias = Settings | Mapping[str, Any] | FilePath | None

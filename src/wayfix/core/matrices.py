@@ -67,6 +67,16 @@ def times(a: Nine, b: Nine) -> Nine:
 
 
 @helper
+def applied(a: Nine, v: Any) -> tuple[float, float, float]:
+    """a · v, for a vector of three."""
+    return (
+        a[0] * v[0] + a[1] * v[1] + a[2] * v[2],
+        a[3] * v[0] + a[4] * v[1] + a[5] * v[2],
+        a[6] * v[0] + a[7] * v[1] + a[8] * v[2],
+    )
+
+
+@helper
 def sandwich(a: Nine, middle: Nine) -> Nine:
     """a · middle · aᵀ, for a symmetric `middle`."""
     return symmetric(times(times(a, middle), transposed(a)))
