@@ -3,10 +3,11 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, ClassVar, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from wayfix.console import notices
 from wayfix.core.text import decoded
 from wayfix.errors import InputError, reading, way_out, within_limit
 from wayfix.typedefs import FilePath
@@ -21,6 +22,18 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+    RETIRED: ClassVar[Mapping[str, object]] = {}
+    """Keys that stored files may hold and that nothing reads, each with the default that those files spell out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_retired(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        for key, default in cls.RETIRED.items():
+            if values.get(key, default) != default:
+                notices.warning(f"The setting {key} has no effect: the estimator finds this for itself.")
+        return {key: value for key, value in values.items() if key not in cls.RETIRED}
 
 
 def read_document(path: FilePath) -> bytes:
