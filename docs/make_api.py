@@ -37,7 +37,14 @@ def members(described):
             yield member
 
 
-HIDDEN = {"Model.checked", "Motion.checked", "Sensor.checked", "Model.revision", "KalmanFilter.smooth"}
+HIDDEN = {
+    "Model.checked",
+    "Motion.checked",
+    "Sensor.checked",
+    "Model.revision",
+    "KalmanFilter.smooth",
+    "KalmanFilter.workspace_for",
+}
 
 
 def arguments(function):

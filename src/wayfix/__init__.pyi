@@ -16,6 +16,9 @@ from .filters.beliefs import Particles as Particles
 from .filters.choice import make_filter as make_filter
 from .filters.discrete.histogram import HistogramFilter as HistogramFilter
 from .filters.kalman.filter import KalmanFilter as KalmanFilter
+from .filters.kalman.imm import IMMFilter as IMMFilter
+from .filters.kalman.imm import ModeEstimates as ModeEstimates
+from .filters.kalman.pda import pda_update as pda_update
 from .filters.learning import learn as learn
 from .filters.particle.filter import ParticleFilter as ParticleFilter
 from .filters.particle.resampling import multinomial_resample as multinomial_resample

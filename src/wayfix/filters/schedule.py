@@ -152,13 +152,17 @@ class Schedule:
             raise InputError(f"readings and controls differ in their number of series: {sorted(counts)}")
         self.series = max(counts, default=1)
         self._order(numbers, times, [getattr(source, "rank", None) for source in (*sources, None)], since)
-        self.space, self.motion = motion.space, self._motion_tables(motion)
+        self.space, (self.motion, self.steps["version"]) = motion.space, self.for_motion(motion)
         self.records = np.concatenate([self._record(stream) for stream in self.streams])
         self.records["model"][0] = self.motion.address
 
-    def _motion_tables(self, motion: Motion) -> ModelTables:
-        """The motion's values, with each step's version of them."""
-        moving = self.steps["dt"] > 0
+    def for_motion(self, motion: Motion) -> tuple[ModelTables, Array]:
+        """A motion's values, and each step's version of them."""
+        if motion.controls not in (None, self.streams[0].values.shape[2]):
+            raise InputError(
+                f"the control matrix takes {motion.controls} numbers, not {self.streams[0].values.shape[2]}"
+            )
+        moving, each = self.steps["dt"] > 0, np.zeros(len(self.steps), np.int32)
         count, parts = int(np.count_nonzero(moving)), list(motion.at(1.0))
         stacked = [part is not None and part.ndim == 3 and len(part) > 1 for part in parts]
         for i in np.flatnonzero(stacked).tolist():
@@ -176,10 +180,10 @@ class Schedule:
                 if callable(function := getattr(motion, name)):
                     parts[i] = np.array([motion.checked(name, function(dt)) for dt in lengths.tolist()])
         if motion.varies or any(stacked):
-            self.steps["version"][moving] = versions
+            each[moving] = versions
         tables, (noise, matrix, control) = ModelTables(motion), parts
         tables.load(motion, cast(Array, noise), side_by_side(matrix, control), per_second=motion.noise is None)
-        return tables
+        return tables, each
 
     def starts(self, start: Gaussian) -> tuple[Array, Array]:
         """A mean and a covariance for each series."""

@@ -238,21 +238,23 @@ class KalmanFilter(Filter):
         """Smooth in place another filter's moments, (series, step, ...), for the same schedule."""
         self._sweep(schedule, [(backward, (means, covariances))], 1)
 
+    def workspace_for(self, schedule: Schedule, motion: ModelTables) -> Workspace:
+        """New memory in which this filter's method can take a schedule's steps."""
+        models = [motion, *(stream.tables for stream in schedule.streams if stream.tables is not None)]
+        return Workspace(self.space, max(_side(self.space, model) for model in models), *self._options)
+
     def _sweep(self, schedule: Schedule, passes: list[Any], threads: int | None) -> None:
         models: list[Any] = [schedule.motion, *(stream.tables for stream in schedule.streams[1:])]
-        side = max(_side(self.space, model) for model in models if model is not None)
         stride = 1 + max(LEAST_STEPS_A_CHUNK // max(1, len(schedule.t)), schedule.series // MOST_CHUNKS)
 
         def chunk(first: int) -> None:
-            work, last = Workspace(self.space, side, *self._options), min(first + stride, schedule.series)
+            work, last = self.workspace_for(schedule, schedule.motion), min(first + stride, schedule.series)
             for loop, arrays in passes:
                 status, k, number = loop(
                     work.address, schedule.records.ctypes.data, schedule.steps, first, last, *arrays
                 )
                 if status:
-                    step, stream = schedule.steps[k], schedule.streams[number]
-                    given = stream.given[step["row"]] if number else stream.values[0, step["control"]]
-                    _fail(status, models[number], work, given, step["dt"], f", at t = {schedule.t[k]:.9g}")
+                    fail_in_log(status, schedule, (k, number), schedule.motion, work)
 
         # NumPy models hold Python's lock, so threads would only wait for each other.
         plain = any(model is not None and model.function and not model.function.is_compiled for model in models)
@@ -279,6 +281,16 @@ def jacobians(sensor: Sensor, space: Space, states: Array, given: Array) -> Arra
 
 def _side(space: Space, model: ModelTables) -> int:
     return max(len(model.space), len(space) + model.draws)
+
+
+def fail_in_log(
+    status: int, schedule: Schedule, place: tuple[int, int], motion: ModelTables, work: Workspace
+) -> NoReturn:
+    """Raise the fault of a pass that stopped at a step and a stream."""
+    step, stream = schedule.steps[place[0]], schedule.streams[place[1]]
+    given = stream.given[step["row"]] if place[1] else stream.values[0, step["control"]]
+    model = motion if stream.tables is None else stream.tables
+    _fail(status, model, work, given, step["dt"], f", at t = {schedule.t[place[0]]:.9g}")
 
 
 def _fail(status: int, model: ModelTables, work: Workspace, given: Array, dt: float, when: str = "") -> NoReturn:

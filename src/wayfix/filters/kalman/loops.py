@@ -25,7 +25,7 @@ class StreamRecord(Record):
 
 STEP = np.dtype([("dt", np.float64), *[(name, np.int32) for name in ["version", "control", "stream", "row"]]])
 """Move on by dt, under a version of the motion and a row of the controls; then take in a row of a stream."""
-_stream_at = record_reader(StreamRecord)
+stream_at = record_reader(StreamRecord)
 STREAM_BYTES = StreamRecord.allocate().itemsize
 
 
@@ -74,7 +74,7 @@ def differentiate(address: int, sensor: int, states: Array, given: Array, jacobi
 
 
 @helper
-def _row_address(stream: StreamRecord, series: int, row: int) -> int:
+def row_address(stream: StreamRecord, series: int, row: int) -> int:
     return stream.values + series * stream.series_bytes + 8 * row * stream.size
 
 
@@ -97,7 +97,7 @@ def forward(
     Results are (series, step, ...), and `scores` are NIS, log-likelihood and weight. Returns a status, and the step
     and stream that it belongs to.
     """
-    work, controls = workspace_at(address), _stream_at(streams)
+    work, controls = workspace_at(address), stream_at(streams)
     w, size, n, count, widest = slots(work), work.size, work.tangent_size, len(steps), innovations.shape[2]
     for series in range(first, last):
         copy_exactly(w.mean, matrix_at(start_means.ctypes.data + 8 * series * size, size), 1, size)
@@ -105,14 +105,14 @@ def forward(
         for k in range(count):
             step, place = steps[k], series * count + k
             if step.dt > 0.0:
-                control = _row_address(controls, series, step.control)
+                control = row_address(controls, series, step.control)
                 status = predict(work, model_at(controls.model), step.version, control, controls.size, step.dt)
                 if status != OK:
                     return status, k, 0
             m, work.nis, work.log_likelihood, work.weight = 0, np.nan, 0.0, 1.0
-            stream = _stream_at(streams + step.stream * STREAM_BYTES)
+            stream = stream_at(streams + step.stream * STREAM_BYTES)
             if step.stream and stream.model:
-                reading = matrix_at(_row_address(stream, series, step.row), 0)
+                reading = matrix_at(row_address(stream, series, step.row), 0)
                 given = stream.given + 8 * step.row * stream.givens
                 status = update(work, model_at(stream.model), step.row, reading, given, stream.givens)
                 if status != OK:
@@ -134,7 +134,7 @@ def backward(
     address: int, streams: int, steps: Array, first: int, last: int, means: Array, covariances: Array
 ) -> tuple[int, int, int]:
     """Smooth filtered `means` and `covariances` in place."""
-    work, controls = workspace_at(address), _stream_at(streams)
+    work, controls = workspace_at(address), stream_at(streams)
     w, size, n, count = slots(work), work.size, work.tangent_size, len(steps)
     later_mean, later_covariance = from_row(w.mean, 1), from_row(w.covariance, n)
     for series in range(first, last):
@@ -147,7 +147,7 @@ def backward(
                 copy_exactly(w.covariance, covariance, n, n)
                 if k < count - 1:
                     step = steps[k + 1]
-                    control, motion = _row_address(controls, series, step.control), model_at(controls.model)
+                    control, motion = row_address(controls, series, step.control), model_at(controls.model)
                     status = smooth(
                         work, motion, step.version, control, controls.size, step.dt, later_mean, later_covariance
                     )

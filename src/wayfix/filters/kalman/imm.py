@@ -1,0 +1,212 @@
+"""Interacting multiple models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from math import inf
+from threading import get_ident
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wayfix.errors import InputError
+from wayfix.filters.beliefs import Gaussian
+from wayfix.filters.checks import check_step
+from wayfix.filters.kalman import mixtures
+from wayfix.filters.kalman.filter import KalmanFilter, fail_in_log
+from wayfix.filters.kalman.mixtures import Mixture, Modes
+from wayfix.filters.kalman.workspace import Workspace
+from wayfix.filters.schedule import Controls, Estimates, Readings, Schedule
+from wayfix.geometry.space import Space
+from wayfix.models.model import Sensor
+from wayfix.numerics.arrays import ROUNDING, as_numbers
+from wayfix.typedefs import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModeEstimates(Estimates):
+    """An `IMMFilter`'s run. `innovation`, `nis` and `weight` are those of each row's likeliest mode.
+
+    >>> modes = [make_filter(Motion(matrix=1, noise=noise), Gaussian(0, 1)) for noise in (0.01, 100)]
+    >>> run = IMMFilter(modes, [[0.9, 0.1], [0.1, 0.9]]).run(Readings(Sensor(matrix=1, noise=1), [0.0, 0.0, 20.0]))
+    >>> run.probabilities.argmax(1)
+    array([0, 0, 1])
+    """
+
+    probabilities: Array
+    """Of each mode, shape (rows, modes)."""
+
+
+class IMMFilter:
+    """Interacting multiple models (Blom and Bar-Shalom, 1988): a state that moves by one of several motions at a time.
+
+    `filters` are Kalman filters of one space, each with its motion and start. `transitions[i][j]` is the chance that
+    mode j follows mode i. It applies at every step or, for uneven steps, on average once in `memory` seconds.
+    `probabilities` are those of the modes at the start; equal if not given.
+
+    >>> modes = [make_filter(Motion(matrix=1, noise=noise), Gaussian(0, 1)) for noise in (0.01, 100)]
+    >>> imm = IMMFilter(modes, [[0.9, 0.1], [0.1, 0.9]])
+    >>> imm.predict()
+    >>> imm.update(Sensor(matrix=1, noise=1), 20.0)
+    >>> imm.probabilities.round(3), imm.mean.round(1)
+    (array([0., 1.]), array([19.8]))
+    """
+
+    __slots__ = ("_chances", "_log_likelihood", "_memory", "_transitions", "filters")
+
+    def __init__(
+        self,
+        filters: Sequence[KalmanFilter],
+        transitions: ArrayLike,
+        probabilities: ArrayLike | None = None,
+        *,
+        memory: float = 0.0,
+    ) -> None:
+        self.filters = tuple(filters)
+        """Each mode's filter, which holds the belief given that mode."""
+        count = len(set(map(id, self.filters)))
+        if not (0 < count == len(self.filters) and all(isinstance(one, KalmanFilter) for one in self.filters)):
+            raise InputError("an IMMFilter needs a Kalman filter of its own for each mode")
+        if len({one.space for one in self.filters}) > 1 or len({one.motion.takes_given for one in self.filters}) > 1:
+            raise InputError("the motions of an IMMFilter must share one space, and all take a control or none")
+        if not 0 <= memory < inf:
+            raise InputError(f"memory must be zero or more seconds, not {memory}")
+        self._transitions = _chances(transitions, (count, count), "each row of the transitions")
+        self._memory, self._log_likelihood = float(memory), 0.0
+        self.probabilities = np.full(count, 1 / count) if probabilities is None else probabilities
+
+    @property
+    def probabilities(self) -> Array:
+        """Of each mode; a copy."""
+        return self._chances.copy()
+
+    @probabilities.setter
+    def probabilities(self, probabilities: ArrayLike) -> None:
+        self._chances = _chances(probabilities, (len(self.filters),), "the probabilities")
+
+    @property
+    def space(self) -> Space:
+        """The state's."""
+        return self.filters[0].space
+
+    @property
+    def belief(self) -> Gaussian:
+        """The mean and covariance over all modes."""
+        return merged([one.belief for one in self.filters], self._chances[None], self.space)[0]
+
+    @property
+    def mean(self) -> Array:
+        """Over all modes, shape (n,)."""
+        return self.belief.mean
+
+    @property
+    def covariance(self) -> Array:
+        """Over all modes."""
+        return self.belief.covariance
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of the last reading."""
+        return self._log_likelihood
+
+    def predict(self, dt: float = 1.0, control: ArrayLike | None = None) -> None:
+        """Mix the modes, and move each on by `dt` seconds. A step of zero changes nothing."""
+        if not 0.0 < dt < inf:
+            return check_step(dt)
+        count, beliefs = len(self.filters), [one.belief for one in self.filters]
+        mixing, predicted = np.empty((count, count)), np.empty(count)
+        mixtures.switch(self._transitions, self._memory, float(dt), self._chances, mixing, predicted)
+        try:
+            for one, mixed in zip(self.filters, merged(beliefs, mixing, self.space), strict=True):
+                one.belief = mixed
+                one.predict(dt, control)
+        except InputError:  # leave the modes as they were
+            for one, belief in zip(self.filters, beliefs, strict=True):
+                one.belief = belief
+            raise
+        self._chances = predicted
+
+    def update(
+        self, sensor: Sensor, reading: ArrayLike | None, given: ArrayLike | None = None, noise: ArrayLike | None = None
+    ) -> None:
+        """Take in a reading, as a `KalmanFilter` does."""
+        for one in self.filters:
+            one.update(sensor, reading, given, noise)
+        self.weigh([one.log_likelihood for one in self.filters])
+
+    def weigh(self, log_likelihoods: ArrayLike) -> None:
+        """Revise the probabilities by any evidence, given as each mode's log-likelihood."""
+        if (log_likelihoods := np.array(log_likelihoods, float)).shape != self._chances.shape:
+            raise InputError(f"give a log-likelihood for each of the {len(self.filters)} modes")
+        self._log_likelihood = mixtures.reweigh(self._chances, log_likelihoods)
+
+    def predict_measurement(
+        self, sensor: Sensor, given: ArrayLike | None = None, noise: ArrayLike | None = None
+    ) -> Gaussian:
+        """The mean and covariance of the reading that `sensor` should give now."""
+        expected = [one.predict_measurement(sensor, given, noise) for one in self.filters]
+        return merged(expected, self._chances[None], sensor.space)[0]
+
+    def log_likelihood_of(
+        self, sensor: Sensor, readings: ArrayLike, given: ArrayLike | None = None, noise: ArrayLike | None = None
+    ) -> Array:
+        """The `log_likelihood` that an update would report, for each of the candidates (count, m)."""
+        each = np.column_stack([one.log_likelihood_of(sensor, readings, given, noise) for one in self.filters])
+        return np.array([mixtures.reweigh(self.probabilities, row) for row in each])
+
+    def run(
+        self,
+        *sources: Readings | Controls,
+        smooth: bool = False,
+        since: float | None = None,
+        at: ArrayLike | None = None,
+        advance: bool = False,
+    ) -> ModeEstimates:
+        """Filter a whole log of one series, as `KalmanFilter.run` does. `advance` leaves the modes at its end."""
+        schedule, count = Schedule(self.filters[0].motion, sources, at, since), len(self.filters)
+        if schedule.many:
+            raise InputError("an IMMFilter runs one series at a time")
+        motions, versions = zip(*(schedule.for_motion(one.motion) for one in self.filters), strict=True)
+        works = [one.workspace_for(schedule, motion) for one, motion in zip(self.filters, motions, strict=True)]
+        addresses = (np.array([one.address for one in kind], np.int64) for kind in (works, motions))
+        modes = Modes(next(addresses), next(addresses), np.array(versions), self._transitions, self._memory)
+        belief = Mixture(*_stacked([one.belief for one in self.filters]), self.probabilities)
+        results, steps, streams = schedule.blank_results(), schedule.steps, schedule.records.ctypes.data
+        kept = (np.empty((len(steps) * smooth, *part.shape)) for part in belief[:2])
+        history, rows = Mixture(next(kept), next(kept), np.empty((len(steps), count))), tuple(one[0] for one in results)
+        status, k, stream, mode = mixtures.forward(modes, streams, steps, belief, rows, history)
+        if smooth and len(steps) and not status:
+            status, k, stream, mode = mixtures.backward(modes, streams, steps, rows[0], rows[1], history)
+        if status:
+            fail_in_log(status, schedule, (k, stream), motions[mode], works[mode])
+        if advance:
+            self._chances = belief.weights
+            for one, mean, covariance in zip(self.filters, belief.means, belief.covariances, strict=True):
+                one.belief = Gaussian.unchecked(mean, covariance, self.space)
+        return ModeEstimates(**vars(schedule.estimates(results)), probabilities=history.weights)
+
+
+def _chances(values: ArrayLike, shape: tuple[int, ...], what: str) -> Array:
+    chances = as_numbers(values, what)
+    if chances.shape != shape or chances.min() < 0 or np.abs(chances.sum(-1) - 1).max() > ROUNDING:
+        raise InputError(f"{what} must hold a chance for each of the {shape[0]} modes, and sum to 1")
+    return chances / chances.sum(-1, keepdims=True)
+
+
+def _stacked(beliefs: Sequence[Gaussian]) -> tuple[Array, Array]:
+    return np.array([one.mean for one in beliefs]), np.array([one.covariance for one in beliefs])
+
+
+def merged(beliefs: Sequence[Gaussian], weights: Array, space: Space) -> list[Gaussian]:
+    """For each row of weights, the one Gaussian with the mixture's mean and covariance."""
+    work, (means, covariances), found = _workspace(space, get_ident()), _stacked(beliefs), []
+    for row in weights:
+        mixtures.merge(work.address, means, covariances, row)
+        found.append(Gaussian.unchecked(work.mean.copy(), work.covariance.copy(), space))
+    return found
+
+
+@lru_cache(64)
+def _workspace(space: Space, thread: int) -> Workspace:
+    """One for each thread, which must not share it."""
+    return Workspace(space, 0)
