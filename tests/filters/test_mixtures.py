@@ -77,6 +77,24 @@ def test_smoothing_is_closer_and_honest_and_finds_the_modes():
     assert np.mean(smoothed.probabilities.argmax(1) == modes) > np.mean(live.probabilities.argmax(1) == modes) > 0.7
 
 
+def test_clutter_and_repeats_say_less_of_the_modes():
+    def pair(**options):
+        filters = [make_filter(Motion(matrix=1, noise=noise), Gaussian(0, 1)) for noise in (0, 99)]
+        return IMMFilter.alternating(filters, (30, 10), **options)
+
+    sensor, prior = Sensor(matrix=1, noise=1), np.array([0.75, 0.25])
+    densities = np.exp(-0.5 * 36 / np.array([2, 101])) / np.sqrt(2 * np.pi * np.array([2, 101]))
+    for clutter, news in (0.0, 1.0), (0.1, 1.0), (0.1, 0.3), (0.0, 0.0):
+        run = pair(clutter=clutter).run(Readings(sensor, [6.0]), since=-1, news=[news])
+        expected = prior * (densities + clutter) ** news
+        assert_allclose(run.probabilities[0], expected / expected.sum())
+        assert_allclose(run.log_likelihood, np.log(prior @ densities))
+    stepped = pair(clutter=0.1)
+    stepped.predict()
+    stepped.update(sensor, 6.0)
+    assert_allclose(stepped.probabilities, prior * (densities + 0.1) / (prior @ (densities + 0.1)))
+
+
 def test_memory_makes_the_switching_independent_of_the_steps():
     shares = [[0.2, 0.8], [0.2, 0.8]]
     for steps in 1, 7:

@@ -42,7 +42,8 @@ class IMMFilter:
 
     `filters` are Kalman filters of one space, each with its motion and start. `transitions[i][j]` is the chance that
     mode j follows mode i. It applies at every step or, for uneven steps, on average once in `memory` seconds.
-    `probabilities` are those of the modes at the start; equal if not given.
+    `probabilities` are those of the modes at the start; equal if not given. `clutter` is the probability density of a
+    reading that has nothing to do with the state; without it, one wild reading selects the widest mode.
 
     >>> modes = [make_filter(Motion(matrix=1, noise=noise), Gaussian(0, 1)) for noise in (0.01, 100)]
     >>> imm = IMMFilter(modes, [[0.9, 0.1], [0.1, 0.9]])
@@ -52,7 +53,7 @@ class IMMFilter:
     (array([0., 1.]), array([19.8]))
     """
 
-    __slots__ = ("_chances", "_log_likelihood", "_memory", "_transitions", "filters")
+    __slots__ = ("_chances", "_clutter", "_log_likelihood", "_memory", "_transitions", "filters")
 
     def __init__(
         self,
@@ -61,6 +62,7 @@ class IMMFilter:
         probabilities: ArrayLike | None = None,
         *,
         memory: float = 0.0,
+        clutter: float = 0.0,
     ) -> None:
         self.filters = tuple(filters)
         """Each mode's filter, which holds the belief given that mode."""
@@ -69,11 +71,20 @@ class IMMFilter:
             raise InputError("an IMMFilter needs a Kalman filter of its own for each mode")
         if len({one.space for one in self.filters}) > 1 or len({one.motion.takes_given for one in self.filters}) > 1:
             raise InputError("the motions of an IMMFilter must share one space, and all take a control or none")
-        if not 0 <= memory < inf:
-            raise InputError(f"memory must be zero or more seconds, not {memory}")
+        if not (0 <= memory < inf and 0 <= clutter < inf):
+            raise InputError(f"memory and clutter must be zero or more, not {memory} and {clutter}")
         self._transitions = _chances(transitions, (count, count), "each row of the transitions")
-        self._memory, self._log_likelihood = float(memory), 0.0
+        self._memory, self._clutter, self._log_likelihood = float(memory), float(clutter), 0.0
         self.probabilities = np.full(count, 1 / count) if probabilities is None else probabilities
+
+    @classmethod
+    def alternating(cls, filters: Sequence[KalmanFilter], durations: ArrayLike, *, clutter: float = 0.0) -> "IMMFilter":
+        """Two modes that take turns, and last `durations` seconds on average. They start at their long-run shares."""
+        durations = as_numbers(durations, "durations")
+        if durations.shape != (2,) or durations.min() <= 0:
+            raise InputError("durations must be two numbers of seconds above zero")
+        shares = durations / durations.sum()
+        return cls(filters, [shares, shares], shares, memory=1 / (1 / durations).sum(), clutter=clutter)
 
     @property
     def probabilities(self) -> Array:
@@ -132,7 +143,10 @@ class IMMFilter:
         """Take in a reading, as a `KalmanFilter` does."""
         for one in self.filters:
             one.update(sensor, reading, given, noise)
-        self.weigh([one.log_likelihood for one in self.filters])
+        each = np.array([one.log_likelihood for one in self.filters])
+        self._log_likelihood = (
+            mixtures.reweigh_in_clutter(self._chances, each, self._clutter, 1.0) if each.any() else 0.0
+        )
 
     def weigh(self, log_likelihoods: ArrayLike) -> None:
         """Revise the probabilities by any evidence, given as each mode's log-likelihood."""
@@ -161,29 +175,46 @@ class IMMFilter:
         since: float | None = None,
         at: ArrayLike | None = None,
         advance: bool = False,
+        news: ArrayLike | None = None,
     ) -> ModeEstimates:
-        """Filter a whole log of one series, as `KalmanFilter.run` does. `advance` leaves the modes at its end."""
+        """Filter a whole log of one series, as `KalmanFilter.run` does. `advance` leaves the modes at its end.
+
+        Where readings repeat their errors, `news` has the share of each, from 0 to 1, that weighs the modes.
+        """
         schedule, count = Schedule(self.filters[0].motion, sources, at, since), len(self.filters)
         if schedule.many:
             raise InputError("an IMMFilter runs one series at a time")
         motions, versions = zip(*(schedule.for_motion(one.motion) for one in self.filters), strict=True)
         works = [one.workspace_for(schedule, motion) for one, motion in zip(self.filters, motions, strict=True)]
         addresses = (np.array([one.address for one in kind], np.int64) for kind in (works, motions))
-        modes = Modes(next(addresses), next(addresses), np.array(versions), self._transitions, self._memory)
+        switching = self._transitions, self._memory, self._clutter, _news(news, sources, schedule)
+        modes = Modes(next(addresses), next(addresses), np.array(versions), *switching)
         belief = Mixture(*_stacked([one.belief for one in self.filters]), self.probabilities)
         results, steps, streams = schedule.blank_results(), schedule.steps, schedule.records.ctypes.data
-        kept = (np.empty((len(steps) * smooth, *part.shape)) for part in belief[:2])
-        history, rows = Mixture(next(kept), next(kept), np.empty((len(steps), count))), tuple(one[0] for one in results)
+        history, rows = np.empty((len(steps), count)), tuple(one[0] for one in results)
+        start = Mixture(*(part.copy() for part in belief))
         status, k, stream, mode = mixtures.forward(modes, streams, steps, belief, rows, history)
         if smooth and len(steps) and not status:
-            status, k, stream, mode = mixtures.backward(modes, streams, steps, rows[0], rows[1], history)
+            status, k, stream, mode = mixtures.smooth(modes, streams, steps, start, rows[0], rows[1], history)
         if status:
             fail_in_log(status, schedule, (k, stream), motions[mode], works[mode])
         if advance:
             self._chances = belief.weights
             for one, mean, covariance in zip(self.filters, belief.means, belief.covariances, strict=True):
                 one.belief = Gaussian.unchecked(mean, covariance, self.space)
-        return ModeEstimates(**vars(schedule.estimates(results)), probabilities=history.weights)
+        return ModeEstimates(**vars(schedule.estimates(results)), probabilities=history)
+
+
+def _news(news: ArrayLike | None, sources: Sequence[Readings | Controls], schedule: Schedule) -> Array:
+    """For each step, from a share for each reading in the order given."""
+    each = np.ones(len(schedule.steps))
+    if news is not None:
+        parts = [rows for source, rows in zip(sources, schedule.rows, strict=False) if isinstance(source, Readings)]
+        rows, shares = np.concatenate([np.zeros(0, int), *parts]), as_numbers(news, "news")
+        if shares.shape != rows.shape or ((shares < 0) | (shares > 1)).any():
+            raise InputError(f"news must hold a share from 0 to 1 for each of the {len(rows)} readings")
+        each[rows] = shares
+    return each
 
 
 def _chances(values: ArrayLike, shape: tuple[int, ...], what: str) -> Array:

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from wayfix.filters.kalman.linearize import OK
-from wayfix.filters.kalman.loops import STREAM_BYTES, row_address, stream_at
+from wayfix.filters.kalman.loops import STREAM_BYTES, StreamRecord, row_address, stream_at
 from wayfix.filters.kalman.manifold import difference, retract
-from wayfix.filters.kalman.steps import predict, smooth, update
+from wayfix.filters.kalman.steps import predict, revise, update
 from wayfix.filters.kalman.workspace import WorkRecord, slots, workspace_at
 from wayfix.filters.tables import model_at
 from wayfix.numerics.compiled import helper, kernel, routine
 from wayfix.numerics.lanes import from_row, matrix_at, span
-from wayfix.numerics.linalg import copy_exactly, whiten
+from wayfix.numerics.linalg import copy_exactly
 from wayfix.typedefs import Array, Matrix
 
 _TINY = float(np.finfo(float).tiny)
@@ -37,6 +37,9 @@ class Modes(NamedTuple):
     """For each and each step, the version of its motion."""
     transitions: Array
     memory: float
+    clutter: float
+    news: Array
+    """For each step, the power to which its likelihoods are raised in weighing the modes."""
 
 
 @helper
@@ -118,13 +121,36 @@ def reweigh(chances: Array, log_likelihoods: Array) -> float:
 
 
 @kernel
+def reweigh_in_clutter(chances: Array, log_likelihoods: Array, clutter: float, news: float) -> float:
+    """As `reweigh`, for a reading that may be false or partly a repeat."""
+    if clutter == 0.0 and news == 1.0:
+        return reweigh(chances, log_likelihoods)
+    best, total, weight = max(log_likelihoods.max(), np.log(clutter + _TINY)), _TINY, 0.0
+    floor = np.exp(np.log(clutter + _TINY) - best)
+    for j in range(len(chances)):
+        density = np.exp(log_likelihoods[j] - best)
+        total += chances[j] * density
+        chances[j] *= density + floor if news == 1.0 else (density + floor) ** news
+        weight += chances[j]
+    for j in range(len(chances)):
+        chances[j] = chances[j] / weight if weight else 1 / len(chances)
+    return best + np.log(total)
+
+
+@helper
+def _update(work: WorkRecord, stream: StreamRecord, row: int) -> int:
+    reading, given = matrix_at(row_address(stream, 0, row), 0), stream.given + 8 * row * stream.givens
+    return update(work, model_at(stream.model), row, reading, given, stream.givens)
+
+
+@kernel
 def forward(
-    modes: Modes, streams: int, steps: Array, belief: Mixture, results: tuple[Array, ...], history: Mixture
+    modes: Modes, streams: int, steps: Array, belief: Mixture, results: tuple[Array, ...], history: Array
 ) -> tuple[int, int, int, int]:
     """Filter a log, from `belief` and in place. Stream 0 holds the controls.
 
-    `results` are those of the single filter's `forward` for one series. `history` takes each step's weights, and its
-    Gaussians if it has room for them. Returns a status, and the step, stream and mode that it belongs to.
+    `results` are those of the single filter's `forward` for one series. `history` takes each step's weights.
+    Returns a status, and the step, stream and mode that it belongs to.
     """
     (means, covariances, innovations, scores), controls, count = results, stream_at(streams), len(modes.works)
     mixing, predicted, likelihoods = np.empty((count, count)), np.empty(count), np.empty(count)
@@ -146,87 +172,92 @@ def forward(
                 _load(workspace_at(modes.works[j]), belief.means, belief.covariances, j)
         scores[k, 0], scores[k, 1], scores[k, 2], likeliest = np.nan, 0.0, 1.0, workspace_at(modes.works[0])
         if step.stream and stream.model:
-            sensor, reading = model_at(stream.model), matrix_at(row_address(stream, 0, step.row), 0)
-            given = stream.given + 8 * step.row * stream.givens
             for j in range(count):
                 work = workspace_at(modes.works[j])
-                status = update(work, sensor, step.row, reading, given, stream.givens)
+                status = _update(work, stream, step.row)
                 if status != OK:
                     return status, k, step.stream, j
                 likelihoods[j] = work.log_likelihood
-            scores[k, 1], m = reweigh(belief.weights, likelihoods), sensor.tangent_size
+            m = model_at(stream.model).tangent_size
+            if likelihoods.any():  # or else the reading is missing
+                scores[k, 1] = reweigh_in_clutter(belief.weights, likelihoods, modes.clutter, modes.news[k])
             likeliest = workspace_at(modes.works[belief.weights.argmax()])
             scores[k, 0], scores[k, 2] = likeliest.nis, likeliest.weight
         for i in range(innovations.shape[1]):
             innovations[k, i] = slots(likeliest).innovation[0, i] if i < m else np.nan
         for j in range(count):
             _keep(workspace_at(modes.works[j]), belief.means, belief.covariances, j)
-            history.weights[k, j] = belief.weights[j]
-            if len(history.means):
-                _keep(workspace_at(modes.works[j]), history.means, history.covariances, k * count + j)
+            history[k, j] = belief.weights[j]
         _merge(likeliest, belief.means, belief.covariances, belief.weights)
         _keep(likeliest, means, covariances, k)
     return OK, 0, 0, 0
 
 
 @kernel
-def backward(
-    modes: Modes, streams: int, steps: Array, means: Array, covariances: Array, history: Mixture
+def smooth(
+    modes: Modes, streams: int, steps: Array, start: Mixture, means: Array, covariances: Array, history: Array
 ) -> tuple[int, int, int, int]:
-    """Smooth `forward`'s results and weights in place, by expectation correction (Barber, 2006).
+    """Smooth `forward`'s weights in place (Kim, 1994), then filter and smooth one Gaussian under the weighted motions.
 
-    Each pair of modes, before a step and in it, takes an RTS step, and is weighed by how near its prediction came.
+    That is an ordinary RTS smoother, so it is stable. One that revises a Gaussian for each mode can run away.
     """
-    controls, count, last = stream_at(streams), len(modes.works), len(steps) - 1
-    mixing, chances, likelihoods = np.empty((count, count)), np.empty(count), np.empty(count)
-    later = Mixture(history.means[last].copy(), history.covariances[last].copy(), history.weights[last].copy())
-    first = workspace_at(modes.works[0])
-    size, n = first.size, first.tangent_size
-    pairs = Mixture(np.empty((count, count, size)), np.empty((count, count, n, n)), np.empty((count, count)))
-    for k in range(last - 1, -1, -1):
-        step = steps[k + 1]
-        if step.dt > 0.0:
-            switch(modes.transitions, modes.memory, step.dt, history.weights[k], mixing, chances)
-            control = row_address(controls, 0, step.control)
-            for j in range(count):
-                work, motion, version = (
-                    workspace_at(modes.works[j]),
-                    model_at(modes.motions[j]),
-                    modes.versions[j, k + 1],
-                )
-                mean, covariance = from_row(slots(work).mean, 1), from_row(slots(work).covariance, n)
-                copy_exactly(mean, _rows(later.means, j, 1, size), 1, size)
-                copy_exactly(covariance, _rows(later.covariances, j, n, n), n, n)
-                for i in range(count):
-                    _load(work, history.means, history.covariances, k * count + i)
-                    status = smooth(work, motion, version, control, controls.size, step.dt, mean, covariance)
-                    if status != OK:
-                        return status, k + 1, 0, j
-                    _keep(work, pairs.means, pairs.covariances, i * count + j)
-                    likelihoods[i] = _log_density(work)
-                reweigh(mixing[j], likelihoods)
-                for i in range(count):
-                    pairs.weights[i, j] = later.weights[j] * mixing[j, i] + _TINY
-            for i in range(count):
-                later.weights[i] = pairs.weights[i].sum()
-                for j in range(count):
-                    chances[j] = pairs.weights[i, j] / later.weights[i]
-                _merge(first, pairs.means[i], pairs.covariances[i], chances)
-                _keep(first, later.means, later.covariances, i)
+    count, work = len(modes.works), workspace_at(modes.works[0])
+    mixing, chances = np.empty((count, count)), np.empty(count)
+    for k in range(len(steps) - 2, -1, -1):
+        switch(modes.transitions, modes.memory, steps[k + 1].dt, history[k], mixing, chances)
         for i in range(count):
-            history.weights[k, i] = later.weights[i]
-        _merge(first, later.means, later.covariances, later.weights)
-        _keep(first, means, covariances, k)
+            history[k, i] = 0.0 if steps[k + 1].dt > 0.0 else history[k + 1, i]
+            for j in range(count if steps[k + 1].dt > 0.0 else 0):
+                history[k, i] += history[k + 1, j] * mixing[j, i]
+    _merge(work, start.means, start.covariances, start.weights)
+    for k in range(len(steps)):
+        _keep(work, means, covariances, k)
+        stream = stream_at(streams + steps[k].stream * STREAM_BYTES)
+        if steps[k].dt > 0.0:
+            parts = Mixture(start.means, start.covariances, history[k])
+            status, mode = _predict_blend(modes, streams, steps, k, means, covariances, k, parts)
+            if status != OK:
+                return status, k, 0, mode
+        if steps[k].stream and stream.model:
+            status = _update(work, stream, steps[k].row)
+            if status != OK:
+                return status, k, steps[k].stream, 0
+        _keep(work, means, covariances, k)
+    w, size, n = slots(work), work.size, work.tangent_size
+    later_mean, later_covariance = from_row(w.mean, 1), from_row(w.covariance, n)
+    for k in range(len(steps) - 1, 0, -1):
+        if steps[k].dt > 0.0:
+            copy_exactly(later_mean, w.mean, 1, size)
+            copy_exactly(later_covariance, w.covariance, n, n)
+            parts = Mixture(start.means, start.covariances, history[k])
+            _predict_blend(modes, streams, steps, k, means, covariances, k - 1, parts)
+            copy_exactly(w.output_mean, w.mean, 1, size)
+            copy_exactly(w.output_covariance, w.covariance, n, n)
+            _load(work, means, covariances, k - 1)
+            revise(work, later_mean, later_covariance)
+        _keep(work, means, covariances, k - 1)
     return OK, 0, 0, 0
 
 
-@helper
-def _log_density(work: WorkRecord) -> float:
-    """After `smooth`: that of the later mean under the prediction, less a constant."""
-    w, total = slots(work), 0.0
-    for i in span(work.tangent_size):
-        w.spare[i, 0] = w.innovation[0, i]
-    whiten(w.spare, w.factor, w.inverses, w.spare, work.tangent_size, 1)
-    for i in span(work.tangent_size):
-        total += np.log(w.inverses[0, i]) - 0.5 * w.spare[i, 0] ** 2 if w.inverses[0, i] else 0.0
-    return total
+@routine
+def _predict_blend(
+    modes: Modes, streams: int, steps: Array, k: int, means: Array, covariances: Array, source: int, parts: Mixture
+) -> tuple[int, int]:
+    """Take row `source` through step k by every motion, into `parts`. Returns a status and its mode.
+
+    The first workspace is left with their merged belief, and its cross covariance with the source.
+    """
+    controls, first = stream_at(streams), workspace_at(modes.works[0])
+    control, cross, n = row_address(controls, 0, steps[k].control), slots(first).cross_covariance, first.tangent_size
+    for j in range(len(modes.works)):
+        work = workspace_at(modes.works[j])
+        _load(work, means, covariances, source)
+        status = predict(work, model_at(modes.motions[j]), modes.versions[j, k], control, controls.size, steps[k].dt)
+        if status != OK:
+            return status, j
+        _keep(work, parts.means, parts.covariances, j)
+        for a in span(n):
+            for b in span(n):
+                cross[a, b] = parts.weights[j] * slots(work).cross_covariance[a, b] + (cross[a, b] if j else 0.0)
+    _merge(first, parts.means, parts.covariances, parts.weights)
+    return OK, 0

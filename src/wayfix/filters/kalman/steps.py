@@ -206,8 +206,14 @@ def smooth(
     The prediction is made again rather than stored, so smoothing needs no memory beyond its result.
     """
     status = linearize(work, motion, version, control, controls, dt)
-    if status != OK:
-        return status
+    if status == OK:
+        revise(work, mean, covariance)
+    return status
+
+
+@helper
+def revise(work: WorkRecord, mean: Matrix, covariance: Matrix) -> None:
+    """The rest of `smooth`, after `linearize`."""
     w, n = slots(work), work.tangent_size
     gain = w.cross_covariance  # transposed
     cholesky(w.factor, w.inverses, w.output_covariance, n)
@@ -220,7 +226,6 @@ def smooth(
     multiply(w.spare, w.output_covariance, gain, n, n, n)
     multiply_add(w.posterior, 1.0, w.covariance, 1.0, transposed(gain), w.spare, n, n, n)
     mirror(w.covariance, w.posterior, n)
-    return OK
 
 
 # Rare paths share one copy of each loop, which keeps compiling short.
