@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import wayfix
+from wayfix.evaluation.consistency import inside_ellipses
 from wayfix.models.tracked import radar_of_straight
 
 SYNTHETIC = "udacity/obj_pose-laser-radar-synthetic-input.txt"
@@ -117,9 +118,43 @@ def test_a_calm_start_does_not_lose_a_later_manoeuvre():
     log = simulated(path, np.arange(6000) * 0.05)
     learned, calm = wayfix.track(log), wayfix.track(log, settings=wayfix.track(log[:1000]).settings)
     assert rmse(learned)[:2].max() < 0.15  # the lidar's own noise
-    assert learned.summary["restarts"] < calm.summary["restarts"]
+    assert learned.summary["restarts"] == calm.summary["restarts"] == 0
     assert rmse(calm)[:2].max() < 0.3
     assert rmse(wayfix.track(log, settings=learned.settings, smooth=True))[:2].max() < rmse(learned)[:2].max()
+
+
+@pytest.mark.parametrize(("radar_at", "limit"), [((-100, -100), 2.93), ((200, 100), 2.1), ((0, -300), 3.2)])
+def test_a_real_car_is_tracked_as_well_as_by_the_best_constant_velocity_ekf(data, radar_at, limit):
+    """The rival is told the radar's noise, and its process noise is chosen against the truth."""
+    gps = np.genfromtxt(data / "rtk-drive/gps.csv", delimiter=",", names=True)
+    north, east = (np.radians(gps[name] - gps[name][0]) * 6.37e6 for name in ("lat", "lon"))
+    places = np.column_stack([east * np.cos(np.radians(gps["lat"][0])), north]) - radar_at
+    truth, noise = np.column_stack([places, gps["ve"], gps["vn"]]), (1, 0.01, 0.2)
+    values = np.random.default_rng(0).normal(np.transpose(radar_of_straight(truth.T)), noise)
+    log = wayfix.TrackLog(gps["t"], np.ones(len(gps)), values, truth)
+
+    def error(xy):
+        return np.sqrt(np.mean(np.sum((xy[:, :2] - places) ** 2, axis=1)))
+
+    def rival(speed_std):
+        motion = wayfix.motions.constant_velocity(speed_std)
+        ekf = wayfix.make_filter(motion, wayfix.Gaussian([*log.positions()[0], 0, 0], [4, 4, 100, 100]), "ekf")
+        return error(ekf.run(wayfix.Readings(wayfix.sensors.radar(motion.space, *noise), values, log.t)).mean)
+
+    result, best = wayfix.track(log), min(map(rival, (0.5, 1, 1.5, 2, 3)))
+    smoothed = error(wayfix.track(log, settings=result.settings, smooth=True).states)
+    inside = inside_ellipses(result.states[:, :2] - places, result.covariances)
+    print(f"returns {error(log.positions()):.2f} m, EKF {best:.2f}, track {error(result.states):.2f}", end="")
+    print(f" with {inside:.0%} inside its ellipse, smoothed {smoothed:.2f}")
+    assert error(result.states) < min(1.05 * best, limit)
+    assert smoothed < 0.6 * best
+
+
+@pytest.mark.parametrize("step", [0.05, 0.5])
+@pytest.mark.parametrize("path", [stop_and_go, lambda t: (20 + t / 2, 15 - 5 * np.cos(np.clip(t - 20, 0, 10 * np.pi)))])
+def test_smoothing_is_stable_through_sudden_manoeuvres(path, step):
+    live = wayfix.track(simulated(path, np.arange(800) * step))
+    assert (rmse(wayfix.track(live.log, settings=live.settings, smooth=True))[:2] < 0.8 * rmse(live)[:2]).all()
 
 
 def test_one_sensor_is_enough_and_both_are_better(data):

@@ -22,7 +22,7 @@ from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.kalman import add_constants, add_track
 from wayfix.report.page import Page
 from wayfix.settings.file import Settings, SettingsSource, resolve
-from wayfix.tracking.single import Track, learn_and_follow, noises_of, options_of
+from wayfix.tracking.single import Track, follow, learn_noises, noises_of, options_of
 from wayfix.typedefs import Array, FilePath
 
 STATE = ("x", "y", "vx", "vy", "yaw", "yaw_rate")
@@ -168,8 +168,9 @@ def _track_one(log: FilePath | TrackLog, reference: FilePath | Trajectory | None
     if _holds_several(usable[order]):
         raise InputError(f"{source}: several objects are seen at once; to track them all, give --many")
 
-    learned, followed = learn_and_follow(usable[order], options)
+    learned = learn_noises(usable[order], options)
     resolved = resolve(resolved, {f"track.{name}": value for name, value in learned.items()})
+    followed = follow(usable[order], options_of(resolved.track))
     followed = followed if isinstance(order, slice) else followed[np.argsort(order)]
 
     summary: dict[str, Any] = {

@@ -15,7 +15,7 @@ class TrackSettings(Section):
     filter: Literal["ukf", "ekf"] = "ukf"
     """The unscented or the extended Kalman filter."""
     model: Literal["ctrv", "cv"] = "ctrv"
-    """Constant turn rate and speed, or constant velocity."""
+    """The motion between manoeuvres: constant turn rate and speed, or constant velocity."""
     sensors: Literal["both", "lidar", "radar"] = "both"
     """Whose returns to use. The other's lines still get a row."""
     many: bool = False
@@ -34,6 +34,8 @@ class TrackSettings(Section):
     """How much the yaw rate changes in a second [rad/s/√s]."""
     yaw_std: Spread | None = None
     """How much the heading changes in a second, beyond what the yaw rate says [rad/√s]."""
+    manoeuvre_std: Spread | None = None
+    """The usual acceleration in a manoeuvre, along each axis [m/s²]."""
     lidar_std: Positive | None = None
     """Noise of the lidar's x and y [m]."""
     range_std: Positive | None = None

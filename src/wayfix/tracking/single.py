@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from itertools import pairwise, product
+from functools import partial
+from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,34 +12,33 @@ import numpy as np
 from wayfix.core.sightings import TrackLog
 from wayfix.filters.beliefs import Gaussian
 from wayfix.filters.kalman.filter import KalmanFilter
+from wayfix.filters.kalman.imm import IMMFilter
 from wayfix.filters.learning import learn
 from wayfix.filters.schedule import Estimates, Readings
 from wayfix.models.model import Motion, Sensor
 from wayfix.models.tracked import (
+    FASTEST_TURN,
+    MANOEUVRING,
     RADAR,
-    STRAIGHT,
-    TURNING,
-    constant_turn,
-    constant_velocity,
+    manoeuvre,
     radar_of_straight,
-    radar_of_turning,
+    steady_glide,
+    steady_turn,
 )
 from wayfix.settings.track import TrackSettings
 from wayfix.typedefs import Array
 
 USUAL_NOISE = {
-    "speed_std": 0.5, "yaw_rate_std": 0.3, "yaw_std": 0.05,
+    "speed_std": 0.5, "yaw_rate_std": 0.3, "yaw_std": 0.05, "manoeuvre_std": 2.0,
     "lidar_std": 0.15, "range_std": 0.3, "bearing_std": 0.03, "rate_std": 0.3,
 }  # fmt: skip
-AGILE_NOISE = {"speed_std": 2.0, "yaw_rate_std": 1.0, "yaw_std": 0.7}
-STEADY_NOISE = {"yaw_rate_std": 0.03, "yaw_std": 0.01}
+STEADY_FOR, MANOEUVRE_FOR = 40.0, 4.0
+"""How long steady motion lasts, and a turn at a junction or a stop [s]."""
+GENTLEST_MANOEUVRE = 1.0
+"""What any vehicle or walker can do [m/s²]."""
 START_SPEED_STD, FASTEST = 10.0, 1000.0
-LEARNING_RETURNS, LEAST_RETURNS, STRETCH = 1000, 20, 100
-BAD_FIT = 1.8
-"""A stretch's mean NIS for each degree of freedom that chance does not reach."""
-KNOWN_HEADING = 0.35
-"""CTRV takes over when the heading's deviation falls below this [rad]."""
-START_YAW_RATE_STD, MOST_YAW_RATE_STD = 0.3, 2.0
+LEAST_RETURNS, STRETCH, STRETCHES = 20, 250, 4
+"""Learning takes at most so many stretches of so many returns."""
 UNKNOWN_VARIANCE = 1e6
 LOST_AFTER = 5
 """So many outliers in a row mean that the track is wrong, not the returns."""
@@ -114,82 +114,64 @@ def _until_lost(log: TrackLog, options: SimpleNamespace) -> list[Track]:
 
 
 def _pieces(log: TrackLog, options: SimpleNamespace, smooth: bool, length: int) -> Iterator[Track]:
-    """The track from a first fix, in pieces that begin `length` returns long.
-
-    CTRV cannot start blind: at zero speed its heading has no effect, so no return could correct it. The track begins
-    at constant velocity, and changes model at the first return that leaves the heading known.
-    """
-    belief, done = _first_fix(log, options), 0
+    """The track from a first fix, in pieces that begin `length` returns long."""
+    imm, done = _modes(_first_fix(log, options), options), 0
     while done < len(log):
-        part, since, used = log[done : done + length], log.t[max(done - 1, 0)], int(done == 0)
-        searching = options.model == "ctrv" and len(belief.mean) == len(STRAIGHT)
-        run = _run(part, belief, since, options, smooth and not searching, used)
-        known = np.flatnonzero(_heading_variance(run) < KNOWN_HEADING**2) if searching else np.zeros(0, int)
-        last = known[0] if len(known) else len(part) - 1
-        shown = _run(part[: last + 17], belief, since, options, True, used) if smooth and searching else run
-        yield _track_of(shown)[: last + 1]
-        belief = (_as_turning if len(known) else Gaussian.unchecked)(run.mean[last], run.covariance[last])
-        done, length = done + last + 1, max(length, min(4 * length, LONGEST_PIECE))
+        readings = _readings(log[done : done + length], options, used=int(done == 0))
+        run = imm.run(*readings, since=log.t[max(done - 1, 0)], smooth=smooth, advance=True)
+        yield _track_of(run, turns=options.model == "ctrv")
+        done, length = done + length, max(length, min(4 * length, LONGEST_PIECE))
+
+
+def _modes(start: Gaussian, options: SimpleNamespace) -> IMMFilter:
+    """Steady motion by the chosen model, and manoeuvres."""
+    if options.model == "ctrv":
+        function, stds = steady_turn, [options.speed_std, options.yaw_rate_std, options.yaw_std]
+    else:
+        function, stds = steady_glide, [options.speed_std] * 2
+    pushes = np.full(2, options.manoeuvre_std)
+    changes = [*2 * pushes**2 / MANOEUVRE_FOR, USUAL_NOISE["yaw_rate_std"] ** 2]
+    motions = (
+        Motion(function, MANOEUVRING, noise_per_second=np.square([*stds, *pushes])),
+        Motion(manoeuvre, MANOEUVRING, noise_per_second=changes, constants=[MANOEUVRE_FOR]),
+    )
+    filters = [KalmanFilter(motion, start, options.filter) for motion in motions]
+    return IMMFilter.alternating(filters, (STEADY_FOR, MANOEUVRE_FOR), clutter=CLUTTER)
 
 
 def _first_fix(log: TrackLog, options: SimpleNamespace) -> Gaussian:
-    covariance = np.diag([options.lidar_std**2] * 2 + [options.start_speed_std**2] * 2)
-    mean = np.append(log[:1].positions(), [0.0, 0.0])
+    stds = np.repeat([options.lidar_std, options.start_speed_std, options.manoeuvre_std], 2)
+    covariance = np.diag(np.insert(stds, 4, USUAL_NOISE["yaw_rate_std"]) ** 2)
+    mean = np.append(log[:1].positions(), np.zeros(5))
     if log.radar[0]:
         distance, bearing, rate = log.values[0]
         along, across = np.array([[np.cos(bearing), np.sin(bearing)], [-np.sin(bearing), np.cos(bearing)]])
         sideways = (distance**2 + options.range_std**2) * options.bearing_std**2
         covariance[:2, :2] = options.range_std**2 * np.outer(along, along) + sideways * np.outer(across, across)
         if np.isfinite(rate):
-            mean[2:] = rate * along
+            mean[2:4] = rate * along
             doubt = options.rate_std**2 + (options.start_speed_std * options.bearing_std) ** 2
-            covariance[2:, 2:] = doubt * np.outer(along, along) + covariance[2, 2] * np.outer(across, across)
+            covariance[2:4, 2:4] = doubt * np.outer(along, along) + covariance[2, 2] * np.outer(across, across)
     return Gaussian.unchecked(mean, covariance)
 
 
-def _run(log: TrackLog, start: Gaussian, since: float, options: SimpleNamespace, smooth: bool, used: int) -> Estimates:
-    """Under the model that the start's size implies. The first `used` returns are already in the start."""
-    if turning := len(start.mean) == len(TURNING):
-        noise = np.square([options.speed_std, options.yaw_rate_std, options.yaw_std])
-        motion = Motion(constant_turn, TURNING, noise_per_second=noise)
-    else:
-        # Ahead of CTRV, this noise must also cover the turns.
-        variance = options.speed_std**2 + (options.model == "ctrv") * USUAL_NOISE["speed_std"] ** 2
-        motion = Motion(constant_velocity, STRAIGHT, noise_per_second=[variance] * 2)
+def _readings(log: TrackLog, options: SimpleNamespace, used: int) -> list[Readings]:
+    """The lidar's and the radar's. The first `used` returns are already in the belief."""
     robust = {"gate": options.gate if options.gate < 1 else None, "outliers": options.outliers}
-    lidar = Sensor(matrix=np.eye(2, len(start.mean)), noise=options.lidar_std**2, **robust)
+    lidar = Sensor(matrix=np.eye(2, len(MANOEUVRING)), noise=options.lidar_std**2, **robust)
     noise = np.square([options.range_std, options.bearing_std, options.rate_std])
-    radar = Sensor(radar_of_turning if turning else radar_of_straight, RADAR, noise=noise, **robust)
+    radar = Sensor(radar_of_straight, RADAR, noise=noise, **robust)
     sources = []
     for sensor, rows in (lidar, np.flatnonzero(~log.radar)), (radar, np.flatnonzero(log.radar)):
         values = log.values[rows, : sensor.size]
         values[rows < used] = np.nan
         sources.append(Readings(sensor, values, log.t[rows], rank=rows))
-    engine = KalmanFilter(motion, start, options.filter)
-    return engine.run(*sources, since=since, smooth=smooth)
+    return sources
 
 
-def _heading_variance(straight: Estimates) -> Array:
-    speed_squared = straight["vx"] ** 2 + straight["vy"] ** 2
-    return (straight.covariance[:, 2, 2] + straight.covariance[:, 3, 3]) / (speed_squared + 1e-300)
-
-
-def _as_turning(mean: Array, covariance: Array) -> Gaussian:
-    x, y, vx, vy = mean
-    speed, jacobian = np.hypot(vx, vy), np.eye(5, 4)
-    jacobian[2:4, 2:] = [[vx / speed, vy / speed], [-vy / speed**2, vx / speed**2]]
-    covariance = jacobian @ covariance @ jacobian.T + np.diag([0, 0, 0, 0, START_YAW_RATE_STD**2])
-    return Gaussian.unchecked(np.array([x, y, speed, np.arctan2(vy, vx), 0.0]), covariance)
-
-
-def _track_of(run: Estimates) -> Track:
-    if run.space is TURNING:
-        x, y, speed, yaw, yaw_rate = run.mean.T
-        vx, vy = speed * np.cos(yaw), speed * np.sin(yaw)
-        yaw = np.where(speed < 0, yaw - np.copysign(np.pi, yaw), yaw)  # the way that it moves, not the way it began
-    else:
-        x, y, vx, vy = run.mean.T
-        yaw, yaw_rate = np.arctan2(vy, vx), np.zeros(len(x))
+def _track_of(run: Estimates, turns: bool) -> Track:
+    x, y, vx, vy, yaw_rate, _, _ = run.mean.T
+    yaw, yaw_rate = np.arctan2(vy, vx), yaw_rate if turns else np.zeros(len(x))
     degrees = run.degrees
     nis = np.where(degrees > 0, run.nis, np.nan)
     states = np.array([x, y, vx, vy, yaw, yaw_rate]).T
@@ -202,48 +184,28 @@ def options_of(settings: TrackSettings, **noises: float) -> Any:
     return SimpleNamespace(**usual | settings.model_dump(exclude_none=True) | noises)
 
 
-def learn_and_follow(log: TrackLog, settings: TrackSettings) -> tuple[dict[str, float], Track]:
-    """The most likely values of the noises that the settings leave out, and the track under them.
-
-    They are learned from the start of the log. A calm start says little about what follows, so if later stretches fit
-    badly, the worst of those join it for a second try.
-    """
-    guess = {name: USUAL_NOISE[name] for name in noises_of(settings) if getattr(settings, name) is None}
-    fixes = np.flatnonzero(log.is_fix)
-    if len(fixes) < LEAST_RETURNS or not guess or not settings.learn:
-        return {}, follow(log, options_of(settings))
-    first, later = fixes[:LEARNING_RETURNS], fixes[LEARNING_RETURNS:]
-    speed, scatter = _rough_speed(log[first]), _scatter(log[first])
-    start = {} if settings.start_speed_std else {"start_speed_std": max(START_SPEED_STD, float(f"{speed:.1g}"))}
+def learn_noises(log: TrackLog, settings: TrackSettings) -> dict[str, float]:
+    """The most likely values of the noises that the settings leave out, from stretches spread over the log."""
+    usual = {name: USUAL_NOISE[name] for name in noises_of(settings) if getattr(settings, name) is None}
+    fixes = log[log.is_fix]
+    if len(fixes) < LEAST_RETURNS or not usual or not settings.learn:
+        return {}
+    parts = [fixes]
+    if len(fixes) > STRETCHES * STRETCH:
+        parts = [fixes[at : at + STRETCH] for at in np.linspace(0, len(fixes) - STRETCH, STRETCHES, dtype=int)]
+    speed = max(START_SPEED_STD, *(float(f"{_rough_speed(part):.1g}") for part in parts))
+    start = {} if settings.start_speed_std else {"start_speed_std": speed}
     forward = settings.model_copy(update={"smooth": False, **start})
-    # With too little noise the filter loses the object, and with too much it takes a line for a spin. Either way the
-    # likelihood no longer points the way, so the search sets out from the best of several guesses.
-    motions = [{}, AGILE_NOISE, STEADY_NOISE | {"speed_std": max(USUAL_NOISE["speed_std"], 0.1 * speed)}]
-    guesses = [
-        {name: (motion | sensors).get(name, value) for name, value in guess.items()}
-        for sensors, motion in product([{}, scatter], motions)
-    ]
 
-    def fit(*stretches: Array) -> tuple[dict[str, float], Track]:
-        parts = [log[rows] for rows in stretches]
+    def run(**noises: float) -> Track:
+        return _joined([follow(part, options_of(forward, **_bounded(noises)), restart=False) for part in parts])
 
-        def run(**noises: float) -> Track:
-            return _joined([follow(part, options_of(forward, **_capped(noises)), restart=False) for part in parts])
-
-        first_guess = max(guesses, key=lambda noises: np.maximum(run(**noises).log_likelihoods, np.log(CLUTTER)).sum())
-        best = learn(run, first_guess, doubt=1.0, clutter=CLUTTER, tolerance=0.5)
-        rounded = {name: float(f"{value:.3g}") for name, value in _capped(best).items()} | start
-        return rounded, follow(log, options_of(settings, **rounded))
-
-    learned, track = fit(first)
-    if not len(later):
-        return learned, track
-    # Capped, so that a few wild returns do not make a stretch look bad.
-    scores = np.fmin(track.nis[later] / track.degrees[later].clip(1), 5.0)
-    starts = np.arange(0, max(1, len(later) - STRETCH // 2), STRETCH)
-    misfit = np.add.reduceat(scores, starts) / np.diff(starts, append=len(later))
-    worst = [LEARNING_RETURNS + starts[i] for i in np.argsort(-misfit)[:3] if misfit[i] > BAD_FIT]
-    return fit(first, *(fixes[at - STRETCH : at + 2 * STRETCH] for at in worst)) if worst else (learned, track)
+    # With far too little noise every return is clutter, and the likelihood does not point the way.
+    scatter = _scatter(parts[0])
+    guesses = usual, {name: scatter.get(name, value) for name, value in usual.items()}
+    guess = max(guesses, key=lambda noises: np.maximum(run(**noises).log_likelihoods, np.log(CLUTTER)).sum())
+    best = learn(run, guess, doubt=1.0, clutter=CLUTTER, tolerance=0.5)
+    return {name: float(f"{value:.3g}") for name, value in _bounded(best).items()} | start
 
 
 def _rough_speed(log: TrackLog) -> float:
@@ -263,9 +225,10 @@ def _scatter(log: TrackLog) -> dict[str, float]:
     return found
 
 
-def _capped(noises: dict[str, float]) -> dict[str, float]:
-    # Left free, the likelihood may explain a sharp turn by a state that spins, whose velocity means nothing.
-    return {name: min(value, MOST_YAW_RATE_STD) if name == "yaw_rate_std" else value for name, value in noises.items()}
+def _bounded(noises: dict[str, float]) -> dict[str, float]:
+    """Calm stretches do not rule out a manoeuvre, and a state that spins has a velocity that means nothing."""
+    bounds = {"manoeuvre_std": partial(np.hypot, GENTLEST_MANOEUVRE), "yaw_rate_std": partial(min, FASTEST_TURN)}
+    return {name: float(bounds.get(name, float)(value)) for name, value in noises.items()}
 
 
 def noises_of(settings: TrackSettings) -> list[str]:
