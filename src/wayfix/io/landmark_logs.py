@@ -1,6 +1,7 @@
 """Odometry, sightings and landmarks: a folder of the UTIAS MRCLAM data set, or one of plain tables."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from wayfix.io.tum import named_poses
 from wayfix.typedefs import Array, FilePath
 
 _ID = ("landmark", "id", "landmark_id", "name", "subject", "tag", "marker")
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_landmark_log(folder: FilePath, robot: int | None = None) -> tuple[LandmarkLog, list[Path]]:
@@ -62,10 +64,18 @@ def read_landmark_log(folder: FilePath, robot: int | None = None) -> tuple[Landm
     return LandmarkLog(_timed(odometry, 1, 2), _timed(sightings, 2, 3), seen, landmarks, truth, others), used
 
 
-def read_landmarks(path: FilePath) -> dict[str, tuple[float, float]]:
-    """x and y by name, from a table with the columns id, x and y. Without ids, landmarks are numbered from 1."""
-    table = read_table(path)
-    return _places(table, table.find(*_ID), table.require("x"), table.require("y"))
+def read_landmarks(path: FilePath, sighted: Collection[str] = ()) -> dict[str, tuple[float, float]]:
+    """x and y by name, from a table with the columns id, x and y. Without ids, landmarks are numbered from 1.
+
+    Unless it is `sighted`, a spreadsheet's total is left out, and so is a #name among plain ones, which is a comment.
+    """
+    table = read_table(path, names=_ID)
+    if column := table.find(*_ID):
+        names = read_names(table, column).astype(str)
+        totals, marked = np.isin(np.char.lower(names), _TOTALS), np.char.startswith(names, "#")
+        comments = marked & (column == table.names[0]) & (~marked & ~totals).any()
+        table = table.where(~(totals | comments) | np.isin(names, list(sighted)))
+    return _places(table, column, table.require("x"), table.require("y"))
 
 
 def _from_tables(odometry_path: Path, sightings_path: Path, landmarks: Path, truth: Trajectory | None) -> LandmarkLog:
@@ -73,7 +83,7 @@ def _from_tables(odometry_path: Path, sightings_path: Path, landmarks: Path, tru
     speed = table.require("speed", "v", "velocity", "forward_velocity", "linear_velocity", "linear", "vx")
     turn = table.require("turn_rate", "w", "omega", "yaw_rate", "angular_velocity", "angular", "wz")
     odometry = [table.times(table.require(*TIME)), table.numbers(speed, unit="m/s"), table.numbers(turn, unit="rad/s")]
-    table = read_table(sightings_path)
+    table = read_table(sightings_path, names=_ID)
     bearing, distance = table.find("bearing", "phi", "angle", "azimuth"), table.find("range", "r", "rho", "distance")
     if not (bearing or distance):
         table.require("range", "bearing")
@@ -82,7 +92,8 @@ def _from_tables(odometry_path: Path, sightings_path: Path, landmarks: Path, tru
         sightings.append(table.numbers(name, np.nan, unit) if name else np.full(len(table), np.nan))
     check_radians(table, sightings[2])
     seen = read_names(table, table.require(*_ID))
-    return LandmarkLog(np.column_stack(odometry), np.column_stack(sightings), seen, read_landmarks(landmarks), truth)
+    places = read_landmarks(landmarks, set(seen.tolist()))
+    return LandmarkLog(np.column_stack(odometry), np.column_stack(sightings), seen, places, truth)
 
 
 def _timed(table: Table, *columns: int) -> Array:

@@ -87,6 +87,12 @@ def is_comment(line: str) -> bool:
     return line.lstrip().startswith(("#", "```")) and not line.lstrip().startswith(SPREADSHEET_ERRORS)
 
 
+def is_named_row(line: str, layout: Layout) -> bool:
+    """Whether a line that looks like a comment is a row of numbers, with a name such as #1."""
+    row = _row(0, line.strip(), layout.separator)
+    return bool(re.match(r"\s*#\w", line)) and 2 * row.values >= len(row.cells) > 1 and len(row.cells) <= layout.width
+
+
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
 """Cells that begin like a comment, but stand where a value should."""
 

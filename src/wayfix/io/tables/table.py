@@ -13,7 +13,7 @@ from wayfix.core.text import decoded
 from wayfix.core.units import UNITS
 from wayfix.errors import InputError, reading, within_limit
 from wayfix.io.tables.dates import DAY, seconds_of
-from wayfix.io.tables.layout import SPACES, Heading, Layout, is_comment, key_of, layout_of
+from wayfix.io.tables.layout import SPACES, Heading, Layout, is_comment, is_named_row, key_of, layout_of
 from wayfix.typedefs import Array, FilePath
 
 MAX_TABLE_BYTES = 2**31
@@ -182,10 +182,11 @@ class Table:
         return values
 
 
-def read_table(path: FilePath, header: bool | None = True) -> Table:
+def read_table(path: FilePath, header: bool | None = True, names: tuple[str, ...] = ()) -> Table:
     """Read a table that must have a header (True), may have one (None), or whose columns go by position (False).
 
     Empty rows, `#` comments and title lines above the table are left out. A table with no rows is refused.
+    If the first column is one of `names`, a whole row that begins like `#1` is no comment.
     """
     path = Path(path)
     with reading(path, pl.exceptions.PolarsError):
@@ -200,7 +201,8 @@ def read_table(path: FilePath, header: bool | None = True) -> Table:
         within_limit(f"{path}: columns", layout.width, MAX_COLUMNS)
         text = text[sum(len(line) + 1 for line in head[: layout.start]) :]
         if "#" in text or "`" in text:
-            text = re.sub(r"\n[ \t]*[#`].*", _without_comment, "\n" + text)[1:]
+            named = any(key_of(name) in heading.keys for heading in layout.headings[:1] for name in names)
+            text = re.sub(r"\n[ \t]*[#`].*", partial(_without_comment, layout if named else None), "\n" + text)[1:]
         data = text.encode()
         del text
         table = Table(path, *_rows(data, layout), layout)
@@ -244,8 +246,8 @@ def _single_spaced(data: bytes) -> bytes:
     return text[keep].tobytes()
 
 
-def _without_comment(line: re.Match[str]) -> str:
-    return "\n" if is_comment(line[0]) else line[0]
+def _without_comment(named: Layout | None, line: re.Match[str]) -> str:
+    return "\n" if is_comment(line[0]) and not (named and is_named_row(line[0], named)) else line[0]
 
 
 def _filled(cells: pl.Series) -> pl.Series:
