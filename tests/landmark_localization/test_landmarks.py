@@ -56,6 +56,7 @@ def test_mrclam_meets_its_targets(data):
     assert np.mean([run.errors.rmse for run in smoothed]) <= 0.07
     assert all(0.9 < np.mean([run.summary["inside_95"] for run in kind]) < 0.99 for kind in (runs, smoothed))
     assert sum(run.summary["skipped"]["unknown"] for run in runs) == 6
+    assert all(run.summary["tracking"] > 0.99 and not run.settings.landmarks.sighting_delay for run in runs)
     assert all(0.85 < run.settings.landmarks.range_depth < 1.1 for run in runs)
 
 
@@ -117,6 +118,65 @@ def test_a_sensor_off_the_centre_is_found_on_a_robot_of_any_size(size, mount, ra
     assert not run.summary["doubts"]
 
 
+def without_odometry(log, begin, end):
+    since = log.odometry[:, :1] - log.odometry[0, 0]
+    return replace(log, odometry=np.where((since >= begin) & (since < end), log.odometry * [1, 0, 0], log.odometry))
+
+
+def errors_of(run):
+    return np.hypot(*(run.poses - run.log.truth.at(run.t))[:, :2].T)
+
+
+@pytest.mark.parametrize("how", [{}, {"filter": "ekf"}, {"filter": "particle"}, {"smooth": True}])
+def test_it_says_so_and_recovers_when_odometry_drops_out(how):
+    run = wayfix.landmarks(without_odometry(simulated(), 40, 60), start=(0, 0, 0), **how)
+    errors = errors_of(run)
+    print(
+        f"{how}: at worst {errors.max():.2f} m, after it {errors[run.t > 65].max():.2f}",
+        run.summary["odometry_failures"],
+    )
+    assert errors[run.status == "tracking"].max() < 1
+    assert errors[run.t > 65].max() < 0.15
+    assert (run.status[(run.t > 43) & (run.t < 58)] != "tracking").all()
+    assert (run.status[(run.t < 35) | (run.t > 65)] == "tracking").all()
+    assert run.settings.landmarks.distance_scale == pytest.approx(1.08, abs=0.02)
+    assert "Sightings contradicted the odometry" in run.lines()[-2]
+
+
+def test_a_real_robot_recovers_from_a_dropout(data):
+    run = wayfix.landmarks(without_odometry(real(data, 5).log, 500, 520), start=real(data, 5).log.truth.poses[0])
+    errors, since = errors_of(run), run.t - run.t[0]
+    print(f"robot 5: RMSE {run.errors.rmse:.3f} m, at worst {errors.max():.2f}", run.summary["odometry_failures"])
+    assert errors[run.status == "tracking"].max() < 1
+    assert np.sqrt(np.mean(errors[since > 540] ** 2)) < 0.08
+
+
+def test_a_robot_that_was_carried_unseen_is_found_again():
+    log = without_odometry(simulated(), 40, 60)
+    seen = (log.sightings[:, 0] < 40) | (log.sightings[:, 0] >= 60)
+    run = wayfix.landmarks(replace(log, sightings=log.sightings[seen], seen=log.seen[seen]), start=(0, 0, 0))
+    errors = errors_of(run)
+    assert errors.max() > 5
+    assert errors[(run.status == "tracking") & (run.t > 62)].max() < 1
+    assert errors[run.t > 70].max() < 0.15
+    assert len(run.trajectory) == (run.status != "lost").sum()
+
+
+@pytest.mark.parametrize(("delay", "how"), [(2, {}), (2, {"smooth": True}), (2, {"filter": "particle"}), (-1.3, {})])
+def test_sightings_on_another_clock_are_corrected(delay, how):
+    log = replace(simulated(), sightings=simulated().sightings + np.array([delay, 0, 0]))
+    run = wayfix.landmarks(log, start=(0, 0, 0), **how)
+    print(f"delay {delay} {how}: RMSE {run.errors.rmse:.3f} m")
+    assert run.settings.landmarks.sighting_delay == pytest.approx(delay, abs=0.05)
+    assert run.errors.rmse < 0.06
+    assert run.summary["inside_95"] > 0.85
+    assert any(line.startswith("Sightings are stamped") for line in run.lines())
+    if not how:
+        early = log.sightings[:, 0] <= run.t[999]
+        part = replace(log, odometry=log.odometry[:1000], sightings=log.sightings[early], seen=log.seen[early])
+        assert_allclose(wayfix.landmarks(part, settings=run.settings).poses, run.poses[:1000], atol=1e-5)
+
+
 def test_no_filter_is_dead_reckoning():
     log, poses = simulated(), [(1.0, 2.0, 3.0)]
     for _, speed, turn_rate in log.odometry[:-1]:
@@ -155,9 +215,24 @@ def test_the_command_on_tables_repeats_itself(command, open_report):
     assert command("landmarks", "log", "--settings", "a/settings.toml", "--out", "b", "--threads", 1).code == 0
     table = Path("a/estimates.csv").read_text()
     assert table == Path("b/estimates.csv").read_text()
-    assert table.startswith("t,x,y,yaw,var_x,cov_xy,var_y,var_yaw\n")
+    assert table.startswith("t,x,y,yaw,var_x,cov_xy,var_y,var_yaw,status\n")
     assert table.count("\n") == 2401
     assert open_report("a/report.html").locator(".js-plotly-plot").count() == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("#1,3,0\n#2,-2,4\nTotal,1,4", {"#1": (3, 0), "#2": (-2, 4)}),
+        ("# by the door, 2, 3\n#1,3,0\n#7,9,9\npost,1,1\nSUM,,", {"#1": (3, 0), "post": (1, 1)}),
+    ],
+)
+def test_a_name_may_begin_like_a_comment_and_a_total_is_no_landmark(tmp_path, rows, expected):
+    (tmp_path / "odometry.csv").write_text("t,speed,turn_rate\n0,1,0\n#1,5,5\n2,0,0\n")
+    (tmp_path / "sightings.csv").write_text("landmark,t,range,bearing\n#1,1,2,0\n#1,1.5,,0\n")
+    (tmp_path / "landmarks.csv").write_text(f"id,x,y\n{rows}\n")
+    log = read_landmark_log(tmp_path)[0]
+    assert (log.landmarks, log.seen.tolist(), len(log.odometry)) == (expected, ["#1", "#1"], 2)
 
 
 def test_truth_files_are_not_needed_and_change_nothing(data, command):
@@ -167,7 +242,7 @@ def test_truth_files_are_not_needed_and_change_nothing(data, command):
     start = ",".join(map(str, run.settings.start.pose))
     assert command("landmarks", "bare", "--robot", 1, "--start", start, "--out", "a", "--no-report").code == 0
     assert "rmse" not in json.loads(Path("a/summary.json").read_text())
-    assert_allclose(np.loadtxt("a/estimates.csv", delimiter=",", skiprows=1)[:, 1:4], run.poses, atol=1e-6)
+    assert_allclose(np.loadtxt("a/estimates.csv", delimiter=",", skiprows=1, usecols=(1, 2, 3)), run.poses, atol=1e-6)
 
 
 @pytest.mark.parametrize(

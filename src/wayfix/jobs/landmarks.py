@@ -19,16 +19,9 @@ from wayfix.io.landmark_logs import read_landmark_log
 from wayfix.io.tables.table import write_table
 from wayfix.io.tum import read_tum, write_tum
 from wayfix.jobs.result import Result, paths_among, pose_columns
-from wayfix.landmark_localization.filter import (
-    UNCALIBRATED,
-    WHITE_ERRORS,
-    Drive,
-    LandmarkTrack,
-    calibrate,
-    implausible,
-    localize,
-    robot_of,
-)
+from wayfix.landmark_localization.constants import FAULTS, UNCALIBRATED, calibrate, implausible, robot_of
+from wayfix.landmark_localization.drive import Drive
+from wayfix.landmark_localization.filter import LOST, STATUSES, TRACKING, LandmarkTrack, localize, runs_of
 from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.kalman import add_constants, landmark_figure, nis_figure
 from wayfix.report.page import Page
@@ -36,6 +29,7 @@ from wayfix.settings.file import Settings, SettingsSource, resolve
 from wayfix.settings.landmarks import LandmarkSettings
 from wayfix.typedefs import Array, FilePath, Pose
 
+MOST_LISTED = 5
 SKIPPED = {
     "unknown": "of unknown landmarks",
     "other_robots": "of other robots",
@@ -72,9 +66,15 @@ class LandmarkResult(Result):
     sections = ("start", "landmarks")
 
     @property
+    def status(self) -> Array:
+        """For each row, "tracking", "uncertain" or "lost"."""
+        return np.array(STATUSES)[self.fix.status]
+
+    @property
     def trajectory(self) -> Trajectory:
-        """The poses with their times."""
-        return Trajectory(self.t, self.poses)
+        """The poses that are not lost, with their times."""
+        kept = self.fix.status != LOST
+        return Trajectory(self.t[kept], self.poses[kept])
 
     @cached_property
     def dead_reckoning(self) -> Array:
@@ -89,6 +89,7 @@ class LandmarkResult(Result):
             f"{summary['skipped'][key]:,} {words}" for key, words in SKIPPED.items() if summary["skipped"][key]
         ]:
             lines.append(f"Sightings skipped: {', '.join(skipped)}.")
+        lines += self._warnings()
         verdict = (
             f"{len(self.t):,} poses from {summary['sightings']:,} sightings; {summary['outliers']:,} were outliers."
         )
@@ -96,23 +97,43 @@ class LandmarkResult(Result):
             verdict = f"{len(self.t):,} poses by dead reckoning, with no sighting."
         elif summary["doubts"]:
             verdict += f" Do not trust this track: {' and '.join(summary['doubts'])}; check the start, units and signs."
+        if unsure := [f"{summary[name]:.1%} {name}" for name in STATUSES[1:] if summary[name]]:
+            verdict += f" Poses: {', '.join(unsure)}."
         return [*lines, verdict + (f" RMSE {self.errors.rmse:.3f} m." if self.errors else "")]
+
+    def _warnings(self) -> list[str]:
+        warnings, failures = [], self.summary["odometry_failures"]
+        if delay := self.summary["learned"].get("sighting_delay"):
+            warnings.append(
+                f"Sightings are stamped {abs(delay):.2f} s {'late' if delay > 0 else 'early'}. This was corrected, "
+                "taking the odometry's clock to be right."
+            )
+        if failures:
+            spans = ", ".join(f"{one['from']:.1f} to {one['to']:.1f}" for one in failures[:MOST_LISTED])
+            more = f", and {len(failures) - MOST_LISTED:,} more times" * (len(failures) > MOST_LISTED)
+            warnings.append(f"Sightings contradicted the odometry, or the start, from {spans} s into the run{more}.")
+        return warnings
 
     def page(self) -> Page:
         page, summary, fix = Page("Localization from landmarks", self.lines()[-1]), self.summary, self.fix
+        for warning in self._warnings():
+            page.warning(warning)
         facts = {"Sightings used": f"{summary['sightings']:,}", "Outliers": f"{summary['outliers']:,}"}
+        facts |= {name.capitalize(): f"{summary[name]:.1%}" for name in STATUSES}
         if self.errors:
             facts |= error_facts(self.errors) | {"Truth inside 95% ellipse": f"{summary['inside_95']:.0%}"}
         order = np.argsort(self.t, kind="stable")
+        robot = robot_of(self.settings.landmarks)
         filtered = self.settings.landmarks.filter != "none"
         t, ranges, bearings = self.drive.sightings[fix.weights < 1, :3].T
-        outliers = transform(self.trajectory.at(t + self.began).T, ranges * np.cos(bearings), ranges * np.sin(bearings))
+        seen_from = Trajectory(self.t, self.poses).at(t + self.began - robot.sighting_delay)
+        outliers = transform(seen_from.T, ranges * np.cos(bearings), ranges * np.sin(bearings))
         truth = None
         if self.reference:
             truth = self.reference.poses[(self.reference.t >= self.began) & (self.reference.t <= self.t.max())]
         reckoned = self.dead_reckoning[order] if filtered else None
         paths = (self.poses[order], self.covariances[order], reckoned, truth, np.column_stack(outliers))
-        page.facts(facts).figures(landmark_figure(self.log.landmarks, *paths))
+        page.facts(facts).figures(landmark_figure(self.log.landmarks, *paths, self.status[order]))
         if self.errors:
             add_errors(page, self.errors, self.began)
         if summary["sightings"]:
@@ -120,13 +141,12 @@ class LandmarkResult(Result):
             caption = "At most one sighting in twenty should lie above the line; fewer do where repeats count for less."
             page.heading("How well sightings were predicted").figures(figure, caption=caption)
         page.table(["sightings skipped", "count"], [(words, summary["skipped"][key]) for key, words in SKIPPED.items()])
-        robot = robot_of(self.settings.landmarks)
-        constants = {name: getattr(robot, name) for name in UNCALIBRATED | WHITE_ERRORS}
+        constants = {name: getattr(robot, name) for name in UNCALIBRATED | FAULTS}
         add_constants(page, self.settings.landmarks, constants, summary["learned"])
         return page
 
     def write(self, folder: Path) -> None:
-        columns = pose_columns(self.t, self.poses, self.covariances)
+        columns = pose_columns(self.t, self.poses, self.covariances) | {"status": self.status}
         write_table(folder / "estimates.csv", columns, {"x": 6, "y": 6, "yaw": 6})
         write_tum(folder / "trajectory.tum", self.trajectory)
 
@@ -178,10 +198,14 @@ def landmarks(
         "log_likelihood": fix.log_likelihood,
         "learned": learned,
     }
+    summary |= dict(zip(STATUSES, (np.bincount(fix.status, minlength=len(STATUSES)) / len(t)).tolist(), strict=True))
+    summary["odometry_failures"] = _failures(t - began, fix)
     absurd = implausible(learned, drive.usual_range)
     summary["doubts"] = [f"{name} is far from any usual value" for name in absurd[:1]]
     if summary["outliers"] > DOUBTFUL_SHARE * summary["sightings"]:
         summary["doubts"].append("too many sightings do not fit")
+    if fix.failed.mean() > DOUBTFUL_SHARE:
+        summary["doubts"].append("the sightings often contradict the odometry")
     if reference is None and log.truth and ((t >= log.truth.t.min()) & (t <= log.truth.t.max())).any():
         reference = log.truth
     errors = None if reference is None else compare(Trajectory(t, fix.poses), reference)
@@ -193,6 +217,13 @@ def landmarks(
         summary=summary, settings=resolved, inputs=inputs, t=t, poses=fix.poses, covariances=fix.covariances,
         errors=errors, reference=reference, log=log, drive=drive, began=began, fix=fix,
     )  # fmt: skip
+
+
+def _failures(t: Array, fix: LandmarkTrack) -> list[dict[str, float]]:
+    """The stretches that are not `tracking`, and in which odometry had at some time likelier failed than not."""
+    order = np.argsort(t, kind="stable")
+    spans = [order[rows] for rows in runs_of(fix.status[order] != TRACKING)]
+    return [{"from": float(t[rows[0]]), "to": float(t[rows[-1]])} for rows in spans if fix.failed[rows].max() > 0.5]
 
 
 def _start_time(log: LandmarkLog, options: LandmarkSettings) -> float:

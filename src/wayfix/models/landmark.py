@@ -46,6 +46,16 @@ def velocity_motion(state: Coordinates, dt: float, control: Coordinates, noise: 
 
 
 @compiled
+def slipping_motion(
+    state: Coordinates, dt: float, control: Coordinates, noise: Coordinates, constants: Coordinates
+) -> Any:
+    """As `velocity_motion`, while odometry has failed. `constants` are the added errors of place and of yaw."""
+    speed, turn_rate, along, across, turning = control
+    stds = np.hypot(along, constants[0]), np.hypot(across, constants[0]), np.hypot(turning, constants[1])
+    return velocity_motion(state, dt, (speed, turn_rate, stds[0], stds[1], stds[2]), noise)
+
+
+@compiled
 def sighting(state: Coordinates, landmark: Coordinates, constants: Coordinates) -> Any:
     """What a real sensor reports of a landmark. With all constants zero, but a range scale of 1, it is ideal.
 

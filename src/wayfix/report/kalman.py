@@ -14,6 +14,7 @@ from wayfix.report.figure import (
     GREY,
     PURPLE,
     READINGS,
+    RED,
     REFERENCE,
     SKY,
     Figure,
@@ -91,6 +92,7 @@ def landmark_figure(
     dead_reckoning: Array | None,
     truth: Array | None,
     outliers: Array,
+    status: Array,
 ) -> Figure:
     """Paths among the landmarks. `outliers` are the places (n, 2) at which doubtful sightings put their landmark."""
     figure = map_figure("Path")
@@ -99,6 +101,9 @@ def landmark_figure(
     if truth is not None:
         figure.line(truth[:, 0], truth[:, 1], "truth", REFERENCE)
     _add_path(figure, poses[:, :2], covariances[:, :2, :2])
+    for name, colour in ("uncertain", PURPLE), ("lost", RED):
+        if len(places := poses[status == name]):
+            figure.points(places[:, 0], places[:, 1], name, colour, size=5)
     figure.points(outliers[:, 0], outliers[:, 1], "outlying sightings", READINGS, symbol="x")
     x, y = np.reshape(list(landmarks.values()), (-1, 2)).T
     labels = {"text": list(map(text, landmarks)), "textposition": "top center", "textfont": {"color": GREY, "size": 10}}

@@ -59,7 +59,13 @@ class LandmarkSettings(Section):
     """Position error that grows with time, moving or not [m/√s]."""
     yaw_drift_std: Spread = 0.0
     """Heading error that grows with time, moving or not [rad/√s]."""
+    slip_std: Spread | None = None
+    """How far the robot may stray while its odometry has failed. With this and the next at 0, it never fails [m/√s]."""
+    slip_yaw_std: Spread | None = None
+    """How far it may turn then [rad/√s]."""
 
+    sighting_delay: float | None = Field(None, ge=-60, le=60)
+    """How long after a sighting was taken it is stamped, on the odometry's clock [s]."""
     sensor_x: float | None = None
     """How far the sensor is ahead of the point that the robot turns about [m]."""
     sensor_y: float | None = None

@@ -129,6 +129,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
 def _setups(options: Options, log: LandmarkLog, settings: Settings) -> dict[str, Settings]:
     """Every run is `wayfix landmarks`; only its settings differ."""
     no_noise = {"learn": False, "gate": 1, "along_std": 0, "across_std": 0, "yaw_std": 0, "turn_std": 0}
+    no_noise |= {"slip_std": 0, "slip_yaw_std": 0}
     prediction = no_noise | dict.fromkeys(["position_drift_std", "yaw_drift_std"], options.q**0.5)
     sightings = prediction | dict.fromkeys(["range_std", "bearing_std"], options.r**0.5) | {"range_share_std": 0}
     screened = sightings | {
