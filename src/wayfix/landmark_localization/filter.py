@@ -80,8 +80,8 @@ def _replace_by_particles(
     slow, so its mean is carried between coarse steps.
     """
     order, (poses, covariances) = np.argsort(times, kind="stable"), beliefs
-    for rows in runs_of(working[order]):
-        own, first = order[rows], rows.start
+    for span in runs_of(working[order]):
+        own, first = order[span], span.start
         began, start = (times[own[0]], Gaussian(poses[own[0]], covariances[own[0]])) if first else (0.0, drive.start)
         part, t, timed = drive.part(began, times[own[-1]], start), times[own] - began, robot
         if first:  # this start holds on the sightings' clock, so move the odometry there
