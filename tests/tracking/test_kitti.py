@@ -140,3 +140,24 @@ def test_our_scores_are_the_judges(data, drive):
     ]
     assert theirs["IDSW"] > 2
     assert_allclose([ours[name] for name in names], list(theirs.values()), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda xy, poses: xy.conj(), "y pointed to the right"),
+        (lambda xy, poses: 1j * xy, "x pointed to the right"),
+        (lambda xy, poses: poses[:, :2] @ [1, 1j] + xy * np.exp(1j * poses[:, 2]), "frame of the ego poses already"),
+    ],
+)
+def test_detections_in_another_frame_are_named(data, change, words):
+    log, ego = drives(data, "second_iou")[data / "kitti-objects/0009"]
+    places = change(log.xy @ [1, 1j], ego.at(log.t))
+    assert words in wayfix.track(replace(log, xy=np.column_stack([places.real, places.imag])), ego=ego).lines()[-1]
+
+
+def test_a_detector_that_gives_each_object_twice_is_named(data):
+    log, ego = drives(data, "second_iou")[data / "kitti-objects/0003"]
+    xy = np.random.default_rng(0).normal(log.xy.repeat(2, 0), 0.05)
+    result = wayfix.track(wayfix.Detections(log.t.repeat(2), xy, score=log.score.repeat(2)), ego=ego)
+    assert "tracked twice" in result.lines()[-1]

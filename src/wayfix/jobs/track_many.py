@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from wayfix.calibration.scene_checks import doubled_share, frame_doubts
 from wayfix.core.detections import BANDS, Detections, Labels
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
+from wayfix.evaluation.consistency import DOUBTFUL_SHARE
 from wayfix.evaluation.identity import score_scene
 from wayfix.geometry.se2 import between
 from wayfix.io.detections import read_detections, read_labels
@@ -156,11 +158,12 @@ def _without(model: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, An
 
 
 def _covering(ego: FilePath | Trajectory, t: Array) -> Trajectory:
-    """The poses in order, if they span the times `t` to within a frame."""
+    """The poses in order, if they span the times `t` to within a frame or a step of their own."""
     poses, source = (ego, "") if isinstance(ego, Trajectory) else (read_tum(ego), f"{ego}: ")
     if not len(poses := poses.finite().sorted()):
         raise InputError(f"{source}no ego pose is finite")
-    if (beyond := max(poses.t[0] - t.min(), t.max() - poses.t[-1])) > 0 and beyond > period_of(np.unique(t)):
+    beyond = max(poses.t[0] - t.min(), t.max() - poses.t[-1])
+    if beyond > 0 and beyond > max(period_of(np.unique(t)), min(period_of(poses.t), EGO_GAP)):
         raise InputError(
             f"{source}the ego poses run from {poses.t[0]:.3f} to {poses.t[-1]:.3f} s, and the detections from "
             f"{t.min():.3f} to {t.max():.3f} s; give poses on the detections' clock that cover them"
@@ -181,7 +184,7 @@ def _doubts(scene: TrackedScene, ego: Trajectory | None) -> list[str]:
         doubts.append("Every frame is empty.")
     elif frames <= BRIEF and not len(tracks):
         doubts.append("The log is too short: an object must be seen in several frames.")
-    elif unshared and len(tracks) > BRIEF * frames:
+    elif unshared and (len(tracks) > BRIEF * frames or 0 < hits.sum() < len(scene.detections) / BRIEF):
         doubts.append("Few detections share a time, so each was taken as a frame; give those of one frame one t.")
     elif hits[hits <= min(BRIEF, frames / 2)].sum() >= hits.sum() / 2:
         cure = "if the sensor moves, give its poses with --ego" if ego is None else "check the ego's clock and units"
@@ -191,7 +194,11 @@ def _doubts(scene: TrackedScene, ego: Trajectory | None) -> list[str]:
     kinds = {kind for kind, _ in scene.models}
     if "" in kinds and len(kinds) > 1:
         doubts.append("Detections with no class were tracked apart from the rest, so an object may appear twice.")
-    return doubts + ([] if ego is None or len(ego) < 2 else _ego_doubts(ego, scene.times))
+    if doubled_share(tracks.t, tracks.xy, tracks.covariance) > DOUBTFUL_SHARE:
+        doubts.append("Many objects are tracked twice; give each one detection, of one class, in a sensor's frame.")
+    if ego is None or len(ego) < 2:
+        return doubts
+    return doubts + (_ego_doubts(ego, scene.times) or frame_doubts(scene.detections, ego))
 
 
 def _ego_doubts(ego: Trajectory, times: Array) -> list[str]:
@@ -247,7 +254,7 @@ def _in_words(model: Mapping[str, Any]) -> str:
     if "neutral_score" in outline:
         score = f"at mid range, a score above {outline['neutral_score']:.3g} speaks for an object"
     return (
-        f"view {model['min_range']:.0f} to {model['max_range']:.0f} m, {view}; "
+        f"view {model['min_range']:.0f} to {model['max_range']:.0f} m, {view}; a frame every {model['period']:.2g} s; "
         f"noise {outline['along_std']:.2g} m along the line of sight and {outline['across_std']:.2g} m across; "
         f"speed_std {model['speed_std']:.2g}; {outline['false_sources']:,.2f} new false detections a frame; {score}."
     )
