@@ -49,7 +49,6 @@ from .jobs.landmarks import LandmarkResult as LandmarkResult
 from .jobs.landmarks import landmarks as landmarks
 from .jobs.localize import Localization as Localization
 from .jobs.localize import localize as localize
-from .jobs.localizer import Estimate as Estimate
 from .jobs.localizer import Localizer as Localizer
 from .jobs.plan import PlanResult as PlanResult
 from .jobs.plan import plan as plan
@@ -66,6 +65,7 @@ from .jobs.track_many import MultiTrackResult as MultiTrackResult
 from .jobs.tune.job import tune as tune
 from .jobs.tune.result import Tuning as Tuning
 from .localization.status import Cause as Cause
+from .localization.status import Estimate as Estimate
 from .maps.grid import OccupancyGrid as OccupancyGrid
 from .models import motions as motions
 from .models import sensors as sensors

@@ -15,11 +15,11 @@ from lidar_cases import (
     office_tour,
     run,
     warehouse,
+    with_odometry,
     with_people,
 )
 
 import wayfix
-from wayfix.geometry.se2 import between, compose
 from wayfix.localization.status import Cause
 from wayfix.sim.world import OFFICE_TOUR, draw_world, office
 
@@ -147,14 +147,6 @@ def test_a_uniform_cloud_finds_the_robot_with_no_search():
     assert result.status[0] != "tracking"
 
 
-def with_odometry(case, change):
-    """`change(row, step)` gives the step that odometry is to report."""
-    poses = [case.scans[0].odometry]
-    for row, (last, scan) in enumerate(zip(case.scans, case.scans[1:], strict=False)):
-        poses.append(compose(poses[-1], change(row, between(last.odometry, scan.odometry))))
-    return [scan._replace(odometry=pose) for scan, pose in zip(case.scans, poses, strict=True)]
-
-
 @pytest.mark.parametrize(
     "change",
     [
@@ -174,7 +166,9 @@ def test_faults_of_odometry_are_ridden_out(change):
 def test_spinning_wheels_do_not_move_a_stuck_robot():
     case = office_tour()
     rows = np.r_[:200, np.full(40, 200), 200:400]
-    stuck = case._replace(scans=[case.scans[row] for row in rows], truth=case.truth[rows])
+    rng = np.random.default_rng(0)  # a working laser's noise differs from scan to scan; a frozen one's does not
+    noisy = [case.scans[row]._replace(ranges=case.scans[row].ranges + rng.normal(0, 0.005, 360)) for row in rows]
+    stuck = case._replace(scans=noisy, truth=case.truth[rows])
     scans = with_odometry(stuck, lambda row, step: (0.05, 0.0, 0.0) if 200 <= row < 240 else step)
     assert distance(run(case.grid, scans, case.truth[0]), stuck.truth).max() < 0.15
 

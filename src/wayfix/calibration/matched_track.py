@@ -15,14 +15,16 @@ from wayfix.localization.run import CAUSES, TRACKING, LocalizationRun
 from wayfix.localization.status import Cause
 from wayfix.models.odometry import calibrated, odometry_model
 from wayfix.models.scan import BEARING, ORIGIN_X, ORIGIN_Y, RANGE, pick_beams
-from wayfix.registration.matcher import MOST_BEAMS, ScanMatcher
+from wayfix.numerics.matrix3 import round_covariance
+from wayfix.registration.icp import MOST_BEAMS
+from wayfix.registration.likelihood import FOREIGN
+from wayfix.registration.matcher import ScanMatcher
 from wayfix.settings.localize import MotionSettings
 from wayfix.typedefs import Array, Pose
 
 PACE = 0.1  # metres or radians: about what the filter covers between updates
-FITS = 0.25  # the most misfit of a scan whose pose is believed
 PROBES = np.array([[np.cos(turn), np.sin(turn), 0] for turn in (0, tau / 3, -tau / 3)])
-WEAK_PRIOR = np.diag([0.2, 0.2, 0.1]) ** 2
+WEAK_PRIOR = round_covariance(0.2, 0.1)
 CAST_SCANS, CAST_BEAMS = 400, 720
 BLOCKS, HELD_EVERY = 20, 5
 APART = 1e4  # seconds put between logs, and across a jump of the clock
@@ -116,7 +118,8 @@ def match_track(run: LocalizationRun, scans: Iterable[Scan], matcher: ScanMatche
     """
     grid, count = matcher.walls.grid, len(run.t)
     local = np.column_stack(between(grid.origin, run.poses.T))
-    depth, radius = _wall_depth(run, local, matcher), matcher.noise
+    _learn_map(run, local, matcher)
+    radius = hypot(matcher.noise.std, matcher.resolution)
     held = held_rows(count)
     stride = 1 + int(count / (share * CAST_SCANS))
     probes, fits = local[:, None] + radius * PROBES, np.ones((count, 3))
@@ -133,15 +136,17 @@ def match_track(run: LocalizationRun, scans: Iterable[Scan], matcher: ScanMatche
         beams = pick_beams(scan, MOST_BEAMS)
         if beams.shape[1] < 8:
             continue
-        fits[row, :2] = matcher.match(local[row : row + 1], beams, WEAK_PRIOR, depth, 0.0)[0, :2]
+        own = matcher.match(beams, tuple(local[row].tolist()))
+        fits[row, :2] = 1 - own.fit, own.on_walls
         if placed[row]:
-            fits[row, 2] = matcher.match(probes[row], beams, WEAK_PRIOR, depth, 2 * radius)[:, 0].max()
+            matched = [matcher.match(beams, tuple(probe), WEAK_PRIOR) for probe in probes[row].tolist()]
+            probes[row], fits[row, 2] = [one.pose for one in matched], 1 - min(one.fit for one in matched)
             if row >= stride * len(sampled):
                 sampled.append((row, pick_beams(scan, CAST_BEAMS, misses=True), scan.laser.range_max))
 
     probes[..., 2] = local[:, 2:] + wrap(probes[..., 2] - local[:, 2:])
     poses = np.column_stack(compose(grid.origin, probes.mean(axis=1).T))
-    good = (fits[:, 2] < FITS) & np.isfinite(run.odometry).all(axis=1)
+    good = (fits[:, 2] < 1 - FOREIGN * matcher.usual.fit) & np.isfinite(run.odometry).all(axis=1)
     pinned = good & (np.ptp(probes[..., :2], axis=1).max(axis=1) < radius / 2)
     cast = [Beams(np.zeros(0), np.zeros(0), np.zeros(0), np.zeros(0, bool))]
     for row, beams, reach in sampled:
@@ -174,12 +179,10 @@ def _together(parts: Sequence[Beams]) -> Beams:
     return Beams(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _wall_depth(run: LocalizationRun, local: Array, matcher: ScanMatcher) -> float:
-    """How far surfaces lie behind the edges of their cells, from some scans that fit."""
-    some = [one for one in run.snapshots if run.fit[one.row] > 0.7]
-    pairs = [(local[row : row + 1], pick_beams(scan, MOST_BEAMS)) for row, scan, _ in some[:: len(some) // 60 + 1]]
-    depth = matcher.resolution / 2
-    for _ in range(4 if pairs else 0):
-        errors = [matcher.match(pose.copy(), beams, WEAK_PRIOR, depth, matcher.noise)[0, 3] for pose, beams in pairs]
-        depth = float(np.clip(depth + np.median(errors), 0, matcher.resolution))
-    return depth
+def _learn_map(run: LocalizationRun, local: Array, matcher: ScanMatcher) -> None:
+    """How scans fit this map and how deep its surfaces lie, unless an earlier run has shown it."""
+    if not matcher.learned:
+        for row, scan, _ in run.snapshots:
+            if run.status[row] == TRACKING and run.fit[row] > 0:
+                found = matcher.match(pick_beams(scan, MOST_BEAMS), tuple(local[row].tolist()), WEAK_PRIOR)
+                matcher.learn(found.fit, found.short, found.residual, PACE)

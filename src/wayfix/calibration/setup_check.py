@@ -11,11 +11,14 @@ import numpy as np
 
 from wayfix.calibration.alignment import Alignment, best_offset
 from wayfix.core.scans import Scan
-from wayfix.geometry.se2 import between, compose, wrap
-from wayfix.localization.pose_tracker import CAPTURE, WIDE_CAPTURE, WIDE_SLACK
+from wayfix.geometry.se2 import between, wrap
 from wayfix.localization.run import LOST, TRACKING, LocalizationRun
 from wayfix.models.scan import pick_beams
+from wayfix.registration import hypotheses
+from wayfix.registration.hypotheses import FIT, pose_of
+from wayfix.registration.likelihood import VIEW
 from wayfix.registration.matcher import ScanMatcher
+from wayfix.registration.places import FOUND_WITHIN, odometry_step
 from wayfix.registration.search import search_at_once
 
 RESOLUTIONS = (0.01, 0.02, 0.025, 0.03, 0.04, 0.05, 0.06, 0.075, 0.1, 0.15, 0.2)
@@ -55,7 +58,7 @@ def check_setup(
             return findings  # poses found under such a mistake say little about the clocks
         # A short-sighted laser's scans each fit somewhere in any building, but no place goes on fitting.
         keeps_failing = len(misfits) > 0 and np.quantile(misfits, 0.75) > FITS
-        if tracked < HELD and (as_given > FITS or keeps_failing):
+        if tracked < HELD < np.mean(run.status == LOST) and (as_given > FITS or keeps_failing):
             words = "The scans fit nowhere on this map. It may be another building's or floor's, or badly out of date."
             findings = [Finding("wrong_map", words)]
     offset = find_clock_offset(run)
@@ -154,12 +157,14 @@ def _misfit(pair: tuple[Scan, Scan], cure: _Cure, matcher: ScanMatcher) -> float
         cured = replace(scan.laser, range_min=scan.laser.range_min * scale, range_max=scan.laser.range_max * scale)
         cured = replace(cured, mount=mount, upside_down=laser.upside_down != cure.mirror)
         beams.append(pick_beams(Scan(scan.t, scan.odometry, np.float32(scale) * np.asarray(scan.ranges), cured), 64))
-    poses, depth = search_at_once(matcher.walls, beams[0]).poses[:100].copy(), matcher.resolution / 2
-    first = matcher.match(poses, beams[0], WIDE_SLACK, depth, WIDE_CAPTURE)[:, 0]
-    x, y, turn = between(pair[0].odometry, pair[1].odometry)
-    poses = np.column_stack(compose(poses.T, (x * scale, y * scale, turn)))
-    second = matcher.match(poses, beams[1], WIDE_SLACK / 4, depth, 2 * CAPTURE)[:, 0]
-    return float(np.maximum(first, second).min(initial=1.0))
+    places = hypotheses.around(search_at_once(matcher.walls, beams[0]).poses[:100], FOUND_WITHIN)
+    x, y, turn = np.nan_to_num(between(pair[0].odometry, pair[1].odometry)).tolist()
+    worst = np.ones(len(places))
+    for seen in beams if len(places) else ():
+        hypotheses.update(places, matcher.view, seen, matcher.noise, VIEW, pose_of(places, 0), matcher.work)
+        worst = np.minimum(worst, places[:, FIT])
+        hypotheses.predict(places, odometry_step((x * scale, y * scale, turn)))
+    return 1 - float(worst.max(initial=0.0))
 
 
 def _name(cure: _Cure, scan: Scan, stated: float) -> Finding:

@@ -82,4 +82,37 @@ class Common:
         return result
 
 
-DEFAULTS = Common()
+@Parameter(name="*", group="Reading a laser log")
+@dataclass(frozen=True, kw_only=True)
+class LogFlags:
+    scan_topic: tuple[str, ...] | None = None
+    """The LaserScan topic; repeat it for two lasers."""
+    odom_topic: str | None = None
+    """An Odometry topic, or /tf."""
+    odom_frame: str | None = None
+    """The fixed frame of odometry."""
+    base_frame: str | None = None
+    """The robot's frame."""
+    mount: Numbers = None
+    """The laser's X,Y,YAW on the base, in place of the log's own."""
+    min_range: float | None = None
+    """Leave out nearer readings, in metres."""
+    max_range: float | None = None
+    """Leave out farther readings, in metres."""
+    gyro: bool | None = None
+    """Fuse the bag's IMU with the wheels, and use that as odometry."""
+
+    def changes(self) -> dict[str, object]:
+        return {
+            "log.scan_topics": self.scan_topic,
+            "log.odometry_topic": self.odom_topic,
+            "log.odometry_frame": self.odom_frame,
+            "log.base_frame": self.base_frame,
+            "log.mount": numbers(self.mount, "--mount", "X,Y,YAW"),
+            "log.range_min": self.min_range,
+            "log.range_max": self.max_range,
+            "log.gyro": self.gyro,
+        }
+
+
+DEFAULTS, AS_RECORDED = Common(), LogFlags()

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from wayfix.cli.common import DEFAULTS, Common, Numbers, numbers
+from wayfix.cli.common import AS_RECORDED, DEFAULTS, Common, LogFlags, Numbers, numbers
 
 
 def tune(
@@ -8,6 +8,7 @@ def tune(
     map: Path,
     start: Numbers = None,
     reference: tuple[str, ...] | None = None,
+    reading: LogFlags = AS_RECORDED,
     common: Common = DEFAULTS,
 ) -> None:
     """Learn a robot's settings from its own logs, with no ground truth.
@@ -27,4 +28,6 @@ def tune(
     """
     from wayfix.jobs.tune.job import tune
 
-    common.run("tune", tune, logs, map, numbers(start, "--start", "X,Y,YAW"), reference=reference)
+    common.run(
+        "tune", tune, logs, map, numbers(start, "--start", "X,Y,YAW"), reference=reference, changes=reading.changes()
+    )

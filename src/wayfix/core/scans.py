@@ -14,6 +14,7 @@ from wayfix.typedefs import Array, Pose
 
 MAX_BEAMS = 100_000
 AT_REST: Pose = (0.0, 0.0, 0.0)
+NO_ODOMETRY: Pose = (np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +67,21 @@ class Scan(NamedTuple):
 
     t: float
     odometry: Pose
-    """The base in the odometry frame."""
+    """The base in the odometry frame; NaN where there is no odometry."""
     ranges: Array
     """float32 metres, as the driver gave them."""
     laser: Laser
     velocity: Pose = AT_REST
     """The base's forward, leftward and turning speed, to correct for motion during the sweep."""
+
+
+class GivenPose(NamedTuple):
+    """Where an operator said that the robot was, in the map's frame."""
+
+    t: float
+    pose: Pose
+    covariance: Array | None
+    """Of x, y and yaw, shape (3, 3), unless none was stated."""
 
 
 @dataclass(frozen=True)
@@ -96,10 +106,11 @@ class LaserLog:
         return self.scans()
 
     @classmethod
-    def from_arrays(cls, t: ArrayLike, odometry: ArrayLike, ranges: ArrayLike, laser: Laser) -> "LaserLog":
-        """A log from times (n,), odometry poses (n, 3) and ranges (n, beams)."""
+    def from_arrays(cls, t: ArrayLike, odometry: ArrayLike | None, ranges: ArrayLike, laser: Laser) -> "LaserLog":
+        """A log from times (n,), odometry poses (n, 3) or None, and ranges (n, beams)."""
         with reading("t, odometry and ranges must be arrays of numbers", TypeError, ValueError):
-            times, poses = np.asarray(t, dtype=float), np.asarray(odometry, dtype=float)
+            times = np.asarray(t, dtype=float)
+            poses = np.full((times.size, 3), np.nan) if odometry is None else np.asarray(odometry, dtype=float)
             readings = np.ascontiguousarray(ranges, dtype=np.float32)
         count = times.size
         if times.ndim != 1 or poses.shape != (count, 3) or readings.shape != (count, len(laser.angles)):

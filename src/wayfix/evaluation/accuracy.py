@@ -7,7 +7,7 @@ import numpy as np
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.geometry.se2 import wrap
-from wayfix.typedefs import Array
+from wayfix.typedefs import Array, Pose
 
 SAME_TIME = 0.01  # seconds: evo's default
 LEAST_PAIRS = 10
@@ -21,6 +21,8 @@ class Errors:
     """Estimate less reference in x, y and yaw, shape (n, 3)."""
     interpolated: bool
     """Whether too few stamps coincided to pair, so that the reference was interpolated."""
+    positions: Array
+    """The estimate's x and y, shape (n, 2)."""
 
     @property
     def position(self) -> Array:
@@ -33,6 +35,15 @@ class Errors:
     @property
     def yaw_rmse(self) -> float:
         return float(np.sqrt(np.mean(self.offsets[:, 2] ** 2)))
+
+    def rigid_offset(self) -> tuple[Pose, float]:
+        """The reference's frame within the estimate's that leaves the least RMSE, and that RMSE."""
+        ours = self.positions @ [1, 1j]
+        theirs = ours - self.offsets[:, :2] @ [1, 1j]
+        turn = np.exp(1j * np.angle(np.vdot(theirs - theirs.mean(), ours - ours.mean())))
+        shift = ours.mean() - turn * theirs.mean()
+        left = np.sqrt(np.mean(np.abs(ours - shift - turn * theirs) ** 2))
+        return (float(shift.real), float(shift.imag), float(np.angle(turn))), float(left)
 
     def summary(self) -> dict[str, float]:
         """Metres and radians, for summary.json."""
@@ -58,7 +69,7 @@ def compare(estimate: Trajectory, reference: Trajectory) -> Errors:
         )
     offsets = estimate.poses[ours] - (reference.at(estimate.t[ours]) if interpolated else reference.poses[theirs])
     offsets[:, 2] = wrap(offsets[:, 2])
-    return Errors(estimate.t[ours], offsets, interpolated)
+    return Errors(estimate.t[ours], offsets, interpolated, estimate.poses[ours, :2])
 
 
 def _pairs(short: Array, long: Array) -> tuple[Array, Array]:

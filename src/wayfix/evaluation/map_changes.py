@@ -8,7 +8,8 @@ from wayfix.geometry.se2 import between, transform
 from wayfix.localization.run import TRACKING, LocalizationRun
 from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE, pick_beams
 from wayfix.numerics.compiled import kernel
-from wayfix.registration.matcher import MOST_BEAMS, ScanMatcher
+from wayfix.registration.icp import MOST_BEAMS
+from wayfix.registration.matcher import ScanMatcher
 from wayfix.typedefs import Array, Pose
 
 SPOT = 0.25  # metres along a side, unless the map's cells are larger
@@ -37,7 +38,8 @@ def map_changes(run: LocalizationRun, matcher: ScanMatcher) -> MapChanges:
             continue
         x, y, yaw = map(float, between(grid.origin, run.poses[row]))
         beams = pick_beams(scan, MOST_BEAMS)
-        on_wall, pierced = matcher.beam_verdicts((x, y, yaw), beams)
+        matcher.match(beams, (x, y, yaw))
+        on_wall, pierced = matcher.verdicts(beams.shape[1])
         _tally((x, y, yaw), beams, on_wall, pierced, row, scan.t - run.t[0], spot, counts, seen, times)
     lasting = times[1] - times[0] >= LEAST_SECONDS
     new = (

@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from math import inf
 from os import PathLike
 from pathlib import Path
 from typing import cast
 
 from wayfix.core.pairing import Sample, with_odometry
-from wayfix.core.scans import Laser, LaserLog, Scan
+from wayfix.core.scans import GivenPose, Laser, LaserLog, Scan
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError, reading
 from wayfix.io.ros.bag import Bag, is_bag
 from wayfix.io.ros.laser_log import open_laser_bag
-from wayfix.io.ros.poses import initial_pose, recorded_track
+from wayfix.io.ros.poses import initial_poses, recorded_map, recorded_track
+from wayfix.maps.grid import OccupancyGrid
 from wayfix.settings.log import LogSettings
-from wayfix.typedefs import FilePath, Pose
+from wayfix.typedefs import FilePath
 
 
 def open_log(source: FilePath | LaserLog, settings: LogSettings | None = None) -> LaserLog:
@@ -57,12 +59,27 @@ def read_reference(
     return read_tum(source)
 
 
-def read_initial_pose(log_path: FilePath | LaserLog) -> tuple[float, Pose]:
-    """The first pose on a bag's /initialpose, and the time at which it holds by the scans' clock."""
+def read_initial_poses(log_path: FilePath | LaserLog) -> list[GivenPose]:
+    """The poses on a bag's /initialpose, each with the time at which it holds by the scans' clock."""
+    return initial_poses(_bag_for(log_path, "/initialpose; give the start as X,Y,YAW"))
+
+
+def read_recorded_map(log_path: FilePath | LaserLog) -> OccupancyGrid:
+    """The last map that a bag recorded."""
+    return recorded_map(_bag_for(log_path, "a map of its own; give one with --map"))
+
+
+def _bag_for(log_path: FilePath | LaserLog, wanted: str) -> Bag:
     if isinstance(log_path, LaserLog) or not is_bag(log_path):
-        name = log_path.name if isinstance(log_path, LaserLog) else log_path
-        raise InputError(f"{name}: only a bag has /initialpose; give the start as X,Y,YAW")
-    return initial_pose(Bag(log_path))
+        raise InputError(f"{log_path.name if isinstance(log_path, LaserLog) else log_path}: only a bag has {wanted}")
+    return Bag(log_path)
+
+
+def adjusted(laser: Laser, settings: LogSettings) -> Laser:
+    """With the mount and the limits that `settings` give."""
+    low, high = max(laser.range_min, settings.range_min or 0), min(laser.range_max, settings.range_max or inf)
+    upside_down = laser.upside_down if settings.upside_down is None else settings.upside_down
+    return replace(laser, mount=settings.mount or laser.mount, upside_down=upside_down, range_min=low, range_max=high)
 
 
 def _shifted(log: LaserLog, clock_offset: float) -> LaserLog:
@@ -78,7 +95,7 @@ def _shifted(log: LaserLog, clock_offset: float) -> LaserLog:
 
 
 def _remounted(log: LaserLog, settings: LogSettings) -> LaserLog:
-    if settings.mount is None and settings.upside_down is None:
+    if (settings.mount, settings.upside_down, settings.range_min, settings.range_max) == (None,) * 4:
         return log
     names: set[str] = set()
 
@@ -87,7 +104,6 @@ def _remounted(log: LaserLog, settings: LogSettings) -> LaserLog:
         names.add(laser.name)
         if settings.mount and len(names) > 1:
             raise InputError(f"{log.name}: one mount cannot serve {' and '.join(sorted(names))}; give one --scan-topic")
-        upside_down = laser.upside_down if settings.upside_down is None else settings.upside_down
-        return replace(laser, mount=settings.mount or laser.mount, upside_down=upside_down)
+        return adjusted(laser, settings)
 
     return replace(log, scans=lambda: (scan._replace(laser=moved(scan.laser)) for scan in log))

@@ -75,6 +75,12 @@ def save_map(grid: OccupancyGrid, path: FilePath) -> None:
 def _describe(path: FilePath) -> tuple[_Description, Path]:
     if Path(path).suffix.lower() in (".pgm", ".png"):
         raise InputError(f"{path}: this is the map's image; give the YAML file that names it")
+    if (
+        Path(path).is_dir()
+        or Path(path).suffix.lower() in (".bag", ".db3", ".mcap")
+        or Path(path).name == "metadata.yaml"
+    ):
+        raise InputError(f"{path}: this is a bag or a folder; a map is a YAML file, which wayfix map makes from a bag")
     with reading(path, yaml.YAMLError, RecursionError):
         fields = yaml.safe_load(read_document(path))
     if not isinstance(fields, dict):

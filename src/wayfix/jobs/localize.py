@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayfix.calibration.setup_check import check_setup
+from wayfix.calibration.setup_check import Finding, check_setup
 from wayfix.console import notices
 from wayfix.core.scans import LaserLog
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.evaluation.accuracy import Errors, compare
 from wayfix.evaluation.map_changes import MapChanges, map_changes
-from wayfix.io.logs import open_log, read_initial_pose, read_reference
+from wayfix.geometry.se2 import compose
+from wayfix.io.logs import open_log, read_initial_poses, read_recorded_map, read_reference
 from wayfix.io.maps import load_map, map_files
 from wayfix.jobs.replay import replay
 from wayfix.jobs.result import Result, paths_among, pose_columns
@@ -30,6 +31,8 @@ from wayfix.settings.file import UNSET, SettingsSource, resolve
 from wayfix.typedefs import Array, FilePath
 
 PRINTED_STRETCHES = 8
+RIGID = 3.0
+"""An error this many times what aligning leaves, and as many cells, is mostly an offset of the frames."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -79,6 +82,11 @@ class Localization(Result):
         return np.array(STATUSES)[self.run.status]
 
     @property
+    def confidence(self) -> Array:
+        """Each row's probability that the robot is within 1 m of its pose."""
+        return self.run.confidence
+
+    @property
     def trajectory(self) -> Trajectory:
         """The poses that are not lost, sorted by time."""
         return _found(self.run)
@@ -113,9 +121,11 @@ class Localization(Result):
         from wayfix.io.tables.table import write_table
         from wayfix.io.tum import write_tum
 
-        columns = pose_columns(self.t, self.poses, self.covariances) | {"status": self.status, "fit": self.run.fit}
+        # Rounded down, so that no row reads 0.9 without `tracking`, or 1 without being certain.
+        sureness = {"status": self.status, "confidence": np.floor(self.confidence * 1e4) / 1e4, "fit": self.run.fit}
+        columns = pose_columns(self.t, self.poses, self.covariances) | sureness
         decimals = dict.fromkeys(["x", "y", "yaw"], 6) | dict.fromkeys(["var_x", "cov_xy", "var_y", "var_yaw"], 10)
-        write_table(folder / "estimates.csv", columns, decimals | {"fit": 3})
+        write_table(folder / "estimates.csv", columns, decimals | {"confidence": 4, "fit": 3})
         write_tum(folder / "trajectory.tum", self.trajectory)
         if self.bag_of:
             from wayfix.io.ros.replay import write_replay_bag
@@ -132,10 +142,11 @@ class Localization(Result):
 
 def localize(
     log: FilePath | LaserLog,
-    map: FilePath | OccupancyGrid,
+    map: FilePath | OccupancyGrid | None = None,
     start: ArrayLike | str | None = None,
     *,
     reference: FilePath | Trajectory | None = None,
+    align: bool = False,
     particles: int | None = None,
     beams: int | None = None,
     every_scan: bool | None = None,
@@ -148,9 +159,10 @@ def localize(
 ) -> Localization:
     """Find where a robot was at each scan of a bag, a CARMEN log or a `LaserLog`.
 
-    `start` is x, y and yaw at the first scan; without it, the map is searched. "initialpose" reads it from the bag,
-    and "uniform" spreads particles over free space. `reference` is a TUM file, a topic of the bag or a `Trajectory`. It
-    only scores the result. With `write_bag`, saving it also writes a ROS 2 bag to view.
+    Without a `map`, the bag's own /map is used. `start` is x, y and yaw at the first scan; without it, the map is
+    searched. "initialpose" takes the bag's, and "uniform" spreads particles over free space. `reference` is a TUM file,
+    a topic of the bag or a `Trajectory`. It only scores the result; `align` is for one in another frame. With
+    `write_bag`, saving it also writes a ROS 2 bag to view.
 
     Poses are in the map's frame, in metres and radians.
 
@@ -163,22 +175,31 @@ def localize(
     changes = {f"filter.{name}": value for name, value in (changes | {"smooth": smooth}).items()}
     begin = {"start.method": start, "start.pose": UNSET} if isinstance(start, str) else {"start.pose": start}
     settings = resolve(settings, {"seed": seed, **begin, **changes})
+    map = read_recorded_map(log) if map is None else map
     grid, scans = load_map(map), open_log(log, settings.log)
     if settings.log.gyro:
         from wayfix.jobs.fused_odometry import with_fused_odometry
 
         scans = with_fused_odometry(log, scans, settings)
     truth = None if reference is None else read_reference(reference, log, settings.log)
-    click = None
-    if settings.start.pose is None and settings.start.method == "initialpose":
-        click = read_initial_pose(log)
+    given = read_initial_poses(log) if settings.start.pose is None and settings.start.method == "initialpose" else []
     if scans.choices:
         notices.info("Using " + "; ".join(f"{what}: {choice}" for what, choice in scans.choices.items()))
 
-    run = replay(scans, grid, settings, threads, click)
+    run = replay(scans, grid, settings, threads, given)
 
     errors = _errors(run, truth) if truth else None
     findings = check_setup(run, scans, ScanMatcher(walls_of(grid), settings.laser), settings.log.clock_offset)
+    if truth and errors:
+        frame, left = errors.rigid_offset()
+        where = "{:.3f},{:.3f},{:.4f}".format(*frame)
+        if align:
+            truth = Trajectory(truth.t, np.column_stack(compose(frame, truth.poses.T)))
+            errors = _errors(run, truth)
+            findings.append(Finding("aligned", f"The reference was aligned first: its frame lies at {where}."))
+        elif errors.rmse > RIGID * max(left, grid.resolution):
+            words = f"The error is mostly one rigid offset ({where}), as if the reference were in another frame"
+            findings.append(Finding("reference_frame", f"{words}. With --align its RMSE is {left:.3f} m."))
     summary = {"log": Path(scans.name).name, **_describe(run), **(errors.summary() if errors else {})}
     summary |= {"findings": [finding._asdict() for finding in findings], "choices": scans.choices}
     inputs += (*scans.files, *map_files(map))
@@ -199,7 +220,8 @@ def _errors(run: LocalizationRun, truth: Trajectory) -> Errors | None:
 
 
 def _describe(run: LocalizationRun) -> dict[str, Any]:
-    strides = np.hypot(*np.diff(run.odometry[:, :2], axis=0).T)
+    wheels = np.isfinite(run.odometry).any()
+    strides = np.hypot(*np.diff(run.odometry[:, :2] if wheels else run.poses[run.status != LOST, :2], axis=0).T)
     fits = run.fit[~np.isnan(run.fit)]
     stretches = []
     for first, last, status, cause in run.stretches():

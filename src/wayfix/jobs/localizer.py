@@ -1,49 +1,24 @@
 """The live localizer. Replaying a log is a loop over its `step`."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayfix.core.scans import AT_REST, Laser, Scan
-from wayfix.errors import InputError, checked_pose
-from wayfix.geometry.se2 import compose, composed, composed_rows
+from wayfix.core.scans import AT_REST, NO_ODOMETRY, Laser, Scan
+from wayfix.errors import InputError, checked_pose, reading
+from wayfix.geometry.se2 import composed_rows, relative
 from wayfix.io.maps import load_map
-from wayfix.localization.pose_tracker import PoseTracker
-from wayfix.localization.status import Cause, Status
-from wayfix.localization.watch import Watch
-from wayfix.maps.grid import OccupancyGrid
-from wayfix.models.scan import pick_beams
+from wayfix.localization.status import Estimate
+from wayfix.localization.tracker import Tracker
+from wayfix.maps.grid import FREE, OCCUPIED, OccupancyGrid
+from wayfix.numerics.matrix3 import turning
+from wayfix.registration.front_end import FrontEnd
 from wayfix.settings.file import SettingsSource, resolve
-from wayfix.typedefs import Array, FilePath, Pose
+from wayfix.typedefs import Array, FilePath
 
-MATCHED_BEAMS = 96
 FARTHEST = 1e8  # metres; odometry past this is a driver's garbage, and counts as NaN
-
-
-class Estimate(NamedTuple):
-    """One scan's answer: the base's pose in the map's frame, in metres and radians, with its 3 × 3 covariance.
-
-    >>> run = simulate({"world": {"size": [8, 5]}, "robot": {"start": [1, 1, 0], "waypoints": [[7, 1]]}})
-    >>> scan = next(iter(run.log))
-    >>> estimate = Localizer(run.map, scan.laser, start=run.start).step(scan.t, scan.odometry, scan.ranges)
-    >>> estimate.status, estimate.covariance.shape
-    ('tracking', (3, 3))
-    """
-
-    t: float
-    pose: Pose
-    """The robot's base in the map's frame."""
-    covariance: Array
-    """Of x, y and yaw, shape (3, 3)."""
-    status: Status
-    cause: Cause
-    """Why the status is not "tracking"."""
-    fit: float
-    """The share of the scan that ends on a wall; NaN if it had too few returns."""
-    misfit: float
-    """0 for a perfect scan, to 1 for a hopeless one; it also counts beams that pass through walls."""
 
 
 class Localizer:
@@ -71,55 +46,76 @@ class Localizer:
         threads: int | None = None,
     ) -> None:
         self.settings = settings = resolve(settings, {"start.pose": start, "seed": seed})
-        self.map, self.laser = load_map(map), laser
-        self._tracker = PoseTracker(self.map, settings, threads)
-        sin, cos = np.sin(self.map.origin[2]), np.cos(self.map.origin[2])
-        self._rotation = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) if self.map.origin[2] else None
+        self.laser, self._threads, self._front = laser, threads, FrontEnd(settings)
+        self._last: Estimate | None = None
+        self.set_map(map)
         if settings.start.pose is not None:
             self.reset(settings.start.pose)
-            return
-        if settings.start.method == "initialpose":
+        elif settings.start.method == "initialpose":
             raise InputError("start.method initialpose needs a bag; give this localizer its start as a pose")
-        if settings.start.method == "uniform":
-            self._tracker.start_anywhere()
-        self._watch = Watch(self._tracker, given_start=False, recovery=settings.filter.recovery)
+        else:
+            self._tracker.start_anywhere(uniform=settings.start.method == "uniform")
 
-    def reset(self, pose: ArrayLike) -> None:
-        """Start again from a pose in the map's frame, as when an operator clicks one."""
-        pose = checked_pose(pose, "the start")
+    def reset(self, pose: ArrayLike, covariance: ArrayLike | None = None, *, confidence: float | None = None) -> None:
+        """Start again from a pose in the map's frame that holds at the next scan, as when an operator clicks one.
+
+        `covariance` (3, 3) is of x, y and yaw; without it the `start` settings give the spread. `confidence` is the
+        probability that this is the right place, where that is known; without it the pose is checked against the map.
+        """
+        pose, start = checked_pose(pose, "the start"), self.settings.start
         if not self.map.contains(pose[0], pose[1]):
             left, bottom, right, top = self.map.bounds()
             raise InputError(
                 f"the start {pose[0]:g},{pose[1]:g} is off the map, which spans x {left:g} to {right:g} and "
                 f"y {bottom:g} to {top:g}; correct it, or leave it out to search the map"
             )
-        start = self.settings.start
-        self._tracker.start_at(self._tracker.cloud.to_local(pose), start.position_std, start.yaw_std)
-        self._watch = Watch(self._tracker, given_start=True, recovery=self.settings.filter.recovery)
+        if confidence is not None and not 0 < confidence <= 1:
+            raise InputError(f"the start's confidence must be above 0 and at most 1, not {confidence}")
+        usual = np.diag([start.position_std, start.position_std, start.yaw_std]) ** 2
+        turn = np.reshape(turning(self.map.origin[2]), (3, 3))
+        local = turn.T @ (usual if covariance is None else _checked_covariance(covariance)) @ turn
+        self._tracker.start_at(relative(self.map.origin, pose), tuple(local.ravel().tolist()), confidence)
+
+    def search(self) -> None:
+        """Forget where the robot is, and search the whole map."""
+        self._tracker.start_anywhere()
+
+    def set_map(self, map: FilePath | OccupancyGrid, keep_pose: bool = True) -> None:
+        """Go on with another map. If `keep_pose`, the last pose is checked on it; otherwise it is searched."""
+        self.map = load_map(map)
+        self._tracker = Tracker(self.map, self.settings, self._threads, self._front)
+        if keep_pose and self._last and self._last.status == "tracking" and self.map.contains(*self._last.pose[:2]):
+            self.reset(self._last.pose)
 
     def step(
         self, t: float, odometry: Any, ranges: ArrayLike, laser: Laser | None = None, velocity: Any = AT_REST
     ) -> Estimate:
-        """Take in a scan and the odometry pose (x, y, yaw) at its stamp, and say where the robot is.
+        """Take in a scan and the odometry pose (x, y, yaw) at its stamp, or None, and say where the robot is.
 
         `laser` is for a robot that has several; give each its own name. `velocity` (forward, left, turning) corrects
         for motion during the sweep, if the laser has a `time_increment`.
         """
-        scan = self._checked(t, odometry, ranges, laser or self.laser, velocity)
-        tracker, watch = self._tracker, self._watch
-        beams = pick_beams(scan, MATCHED_BEAMS)
-        tracker.advance(scan, beams)
-        watch.review(scan, beams)
-        covariance = watch.covariance()
-        if self._rotation is not None:
-            covariance = self._rotation @ covariance @ self._rotation.T
-        misfit, hits = tracker.fit[:2] if tracker.fit else (np.nan, np.nan)
-        pose = composed(self.map.origin, tracker.estimate())
-        return Estimate(t, pose, covariance, watch.status, watch.cause, hits, misfit)
+        scan = self._checked(t, NO_ODOMETRY if odometry is None else odometry, ranges, laser or self.laser, velocity)
+        self._last = estimate = self._tracker.step(scan)
+        return estimate
+
+    @staticmethod
+    def warm(settings: SettingsSource = None) -> None:
+        """Compile or load all that `step` can call with these settings, so that no later step waits for it."""
+        room = OccupancyGrid(np.pad(np.full((40, 60), FREE), 1, constant_values=OCCUPIED), 1.0)
+        angles = np.linspace(-np.pi, np.pi, 90, endpoint=False)
+        ranges = 1 / np.maximum(np.abs(np.cos(angles)) / 30, np.abs(np.sin(angles)) / 20)
+        lasers = [Laser(angles, name=name, time_increment=0.001) for name in ("front", "rear")]
+        for method in ("search", "uniform"):
+            changes = {"start": {"method": method}, "filter.particles": 100 if method == "uniform" else None}
+            localizer = Localizer(room, settings=resolve(settings, changes))
+            for index in range(12):
+                localizer.step(index, (index / 4, 0, 0), ranges + index / 1000, lasers[index % 2], (1, 0, 0))
+            localizer.some_particles(1)
 
     @property
     def particles(self) -> Array:
-        """The equally weighted particles in the map's frame, shape (n, 3)."""
+        """The equally weighted particles in the map's frame, shape (n, 3). They follow the leading place."""
         return self.some_particles(None)
 
     def some_particles(self, most: int | None) -> Array:
@@ -132,7 +128,7 @@ class Localizer:
     @property
     def rivals(self) -> Array:
         """Other poses that still fit the scans, best first, shape (n, 3)."""
-        return np.column_stack(compose(self.map.origin, self._watch.rivals.poses.T))
+        return composed_rows(self.map.origin, np.ascontiguousarray(self._tracker.rivals.T, np.float32), 1)
 
     @staticmethod
     def _checked(t: float, odometry: Any, ranges: ArrayLike, laser: Laser | None, velocity: Any) -> Scan:
@@ -149,9 +145,19 @@ class Localizer:
         if not math.isfinite(t):
             raise InputError(f"scan at {t}: its time must be a finite number of seconds")
         if not math.hypot(*odometry) < FARTHEST:
-            odometry = (math.nan,) * 3
+            odometry = NO_ODOMETRY
         if readings.shape != laser.angles.shape:
             raise InputError(
                 f"scan at {t}: {laser.name} has {len(laser.angles)} beams, but ranges has shape {readings.shape}"
             )
         return Scan(t, odometry, readings, laser, velocity if abs(sum(velocity)) < np.inf else AT_REST)
+
+
+def _checked_covariance(covariance: ArrayLike) -> Array:
+    fault = "the start's covariance must be a symmetric 3 × 3 matrix of x, y and yaw, with no negative variance"
+    with reading(fault, TypeError, ValueError):
+        matrix = np.asarray(covariance, float)
+    sound = matrix.shape == (3, 3) and np.isfinite(matrix).all() and np.allclose(matrix, matrix.T)
+    if not sound or np.linalg.eigvalsh(matrix)[0] < -1e-9:
+        raise InputError(fault)
+    return matrix

@@ -16,7 +16,8 @@ from wayfix.maps.walls import walls_of
 from wayfix.models.beam_model import BeamModel
 from wayfix.models.likelihood_field import LikelihoodField
 from wayfix.models.odometry import motion_noise, odometry_model
-from wayfix.models.scan import pick_beams
+from wayfix.models.scan import moved_beams, pick_beams
+from wayfix.numerics.arrays import square_root
 from wayfix.numerics.threads import in_threads, thread_count
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array, Pose
@@ -62,8 +63,11 @@ class MonteCarlo:
 
     def scatter(self, pose: Pose, position_std: float, yaw_std: float) -> None:
         """Start from a Gaussian cloud about a pose in the local frame."""
+        self.scatter_as(pose, np.diag([position_std, position_std, yaw_std]) ** 2)
+
+    def scatter_as(self, pose: Pose, covariance: Array) -> None:
         noise = self._rng.standard_normal((3, self._settings.particles or self._settings.max_particles))
-        self.place(np.array(pose)[:, None] + noise * [[position_std], [position_std], [yaw_std]])
+        self.place(np.array(pose)[:, None] + square_root(covariance).T @ noise)
 
     def scatter_everywhere(self) -> None:
         """Start from a uniform cloud over free space."""
@@ -87,11 +91,15 @@ class MonteCarlo:
         cloud.propagate(self.poses, step, noise, self._motion, self._pool, self._key)
         self._described = False
 
-    def update(self, scan: Scan, strength: float = 1.0) -> None:
-        """Weigh by a scan. Neighbouring beams share their errors, so together they count as `independent_beams`."""
+    def update(self, scan: Scan, strength: float = 1.0, taken_at: Pose | None = None) -> None:
+        """Weigh by a scan. Neighbouring beams share their errors, so together they count as `independent_beams`.
+
+        `taken_at` is where the base was at an earlier scan, as seen from where it is.
+        """
         beams = pick_beams(scan, self._settings.beams, misses=self._sensor.uses_misses)
         if not beams.shape[1]:
             return
+        beams = beams if taken_at is None else moved_beams(beams, taken_at)
         power = strength * min(1.0, self._settings.independent_beams / beams.shape[1])
         if self._weighted and len(self._spans) > 1:
             self._log_weights[:] = np.log(self.weights.clip(1e-37))

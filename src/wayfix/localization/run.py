@@ -40,6 +40,7 @@ class LocalizationRun:
     odometry: Array
     fit: Array
     misfit: Array
+    confidence: Array
     status: Array
     """TRACKING, UNCERTAIN or LOST."""
     cause: Array

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from wayfix.core.scans import Scan
+from wayfix.geometry.se2 import transform
 from wayfix.numerics.compiled import helper, kernel
 from wayfix.numerics.elementary import f32, sincos
 from wayfix.typedefs import Array, Pose
@@ -14,14 +15,15 @@ ORIGIN_X, ORIGIN_Y, BEARING, RANGE, END_X, END_Y = range(6)
 LOWEST_CEILING, NEAR_LIMIT = 2.0, 0.985  # metres; a share of range_max
 
 
-def pick_beams(scan: Scan, count: int, *, misses: bool = False) -> Array:
+def pick_beams(scan: Scan, count: int, *, misses: bool = False, near: float = 0.0) -> Array:
     """Up to `count` usable beams, evenly spread, shape (6, n), corrected for motion during the sweep.
 
-    Beams with no return are left out, unless `misses` asks for them; their range is then the laser's greatest.
+    Beams with no return are left out, unless `misses` asks for them; their range is then the laser's greatest. Of beams
+    that end within `near` metres, fewer are taken, in proportion to the length of wall that they cover.
     """
     laser = scan.laser
     geometry = (*laser.mount, laser.range_min, laser.range_max, laser.time_increment)
-    return _pick(scan.ranges, laser.bearings, geometry, scan.velocity, count, misses)
+    return _pick(scan.ranges, laser.bearings, geometry, scan.velocity, count, misses, near)
 
 
 @helper
@@ -44,7 +46,7 @@ def _ceiling(ranges: Array, most: np.float32) -> Any:
 
 @kernel
 def _pick(
-    ranges: Array, bearings: Array, geometry: tuple[float, ...], velocity: Pose, count: int, misses: bool
+    ranges: Array, bearings: Array, geometry: tuple[float, ...], velocity: Pose, count: int, misses: bool, near: float
 ) -> Array:
     mount_x, mount_y, _, range_min, range_max, time_increment = geometry
     least, most = f32(max(range_min, 1e-6)), f32(range_max)
@@ -53,12 +55,23 @@ def _pick(
     for i in range(len(ranges)):
         usable[found] = i
         found += (ranges[i] >= least) & ((ranges[i] < ceiling) | misses)  # NaN fails every comparison
+    if found > count:
+        total = f32(0)
+        for k in range(found):
+            total += min(ranges[usable[k]], f32(near)) if near else f32(1)
+        stride, kept = total / f32(count), 0
+        due = stride / f32(2)
+        for k in range(found):
+            usable[kept] = i = usable[k]
+            due -= min(ranges[i], f32(near)) if near else f32(1)
+            taken = due < 0
+            kept, due = kept + int(taken), max(due + stride, f32(0)) if taken else due
+        found = kept
     count = min(count, found)
-    stride = found / max(count, 1)
 
     beams = np.empty((6, count), f32)
     for k in range(count):
-        i = usable[int((k + 0.5) * stride)]
+        i = usable[k]
         beams[ORIGIN_X, k] = i * time_increment
         beams[BEARING, k] = bearings[i]
         beams[RANGE, k] = ranges[i] if ranges[i] < ceiling else most
@@ -74,3 +87,14 @@ def _pick(
         beams[END_X, k] = beams[ORIGIN_X, k] + beams[RANGE, k] * cos
         beams[END_Y, k] = beams[ORIGIN_Y, k] + beams[RANGE, k] * sin
     return beams
+
+
+@kernel
+def moved_beams(beams: Array, frame: Pose) -> Array:
+    """Beams that were taken with the base at `frame`, in the coordinates that `frame` is given in."""
+    moved = beams.copy()
+    for b in range(beams.shape[1]):
+        moved[ORIGIN_X, b], moved[ORIGIN_Y, b] = transform(frame, beams[ORIGIN_X, b], beams[ORIGIN_Y, b])
+        moved[END_X, b], moved[END_Y, b] = transform(frame, beams[END_X, b], beams[END_Y, b])
+        moved[BEARING, b] += frame[2]
+    return moved

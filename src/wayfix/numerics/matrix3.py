@@ -1,5 +1,6 @@
 """3 × 3 matrices as tuples of nine numbers, row by row, so that kernels keep them in registers."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -99,3 +100,27 @@ def is_positive(a: Matrix3) -> bool:
     corner = a[0] * a[4] - a[1] * a[1]
     whole = corner * a[8] - a[0] * a[5] * a[5] - a[4] * a[2] * a[2] + 2 * a[1] * a[2] * a[5]
     return (a[0] > 0) & (corner > 0) & (whole > 0)
+
+
+@helper
+def determinant(a: Matrix3) -> float:
+    return a[0] * (a[4] * a[8] - a[5] * a[7]) + a[1] * (a[5] * a[6] - a[3] * a[8]) + a[2] * (a[3] * a[7] - a[4] * a[6])
+
+
+@helper
+def outer(v: Sequence[float]) -> Matrix3:
+    """v vᵀ"""
+    return symmetric((v[0] * v[0], v[0] * v[1], v[0] * v[2], 0.0, v[1] * v[1], v[1] * v[2], 0.0, 0.0, v[2] * v[2]))
+
+
+@helper
+def turning(yaw: float) -> Matrix3:
+    """The matrix that turns the error of a planar pose by `yaw`."""
+    sin, cos = math.sin(yaw), math.cos(yaw)
+    return cos, -sin, 0.0, sin, cos, 0.0, 0.0, 0.0, 1.0
+
+
+@helper
+def round_covariance(position_std: float, yaw_std: float) -> Matrix3:
+    """Of a planar pose that is equally unsure in every direction."""
+    return position_std**2, 0.0, 0.0, 0.0, position_std**2, 0.0, 0.0, 0.0, yaw_std**2

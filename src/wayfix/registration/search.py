@@ -22,8 +22,8 @@ ENDS, GAPS = 40, 24  # points that should lie on a wall, and that should lie in 
 END_SCORE, GAP_SCORE = 5, 2  # the most that each can score; the sum fits a byte
 SECTORS = 12  # a place keeps its best heading in each of these
 RUN = 4096  # places scored at a time, in the first-level cache
-PIECE = 600_000_000  # bytes added between pauses: 10 to 20 ms
-KEPT, WORTH_KEEPING = 1500, 0.72  # the most places returned, and their least score as a share of the best
+PIECE = 600_000_000  # bytes added between pauses: about 6 ms
+KEPT, WORTH_KEEPING = 400, 0.72  # the most places returned, and their least score as a share of the best
 u8 = np.uint8
 
 

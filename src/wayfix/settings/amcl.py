@@ -46,7 +46,7 @@ _REASONS = {
     r"alpha[1-4]": "ROS 1's diff and omni models take variances for standard deviations; try wayfix tune",
     r"recovery_alpha_\w+": "wayfix searches the map when scans stop fitting (filter.recovery)",
     r"do_beamskip|beam_skip_\w+": "beams that the map cannot explain always count for little",
-    r"laser_m(in|ax)_range": "each scan's own limits hold",
+    r"laser_m(in|ax)_range": "it sets no limit",
     r"laser_likelihood_max_dist": "the field's reach is fixed",
     r"pf_z": "the adaptive count always has 99% confidence",
     r"resample_interval": "every update resamples",
@@ -76,6 +76,8 @@ class _Parameters(BaseModel, allow_inf_nan=False, defer_build=True):
     update_min_a: _Threshold = UPDATE_TURN
     robot_model_type: str | None = None
     laser_model_type: Literal["beam", "likelihood_field", "likelihood_field_prob"] | None = None
+    laser_min_range: float = -1.0
+    laser_max_range: float = -1.0
     random_seed: int = -1
     set_initial_pose: bool = False
     x: float = Field(0.0, alias="initial_pose.x")
@@ -173,6 +175,9 @@ def _filter(given: dict[str, Any], amcl: _Parameters) -> _Findings:
     for name, (key, stock) in _NAMES.items():
         if (value := str(given.get(name, stock[0])).lstrip("/")) not in stock:
             yield name, key, [value] if name == "scan_topic" else value
+    for end, limit in (("min", amcl.laser_min_range), ("max", amcl.laser_max_range)):
+        if limit > 0:
+            yield f"laser_{end}_range", f"log.range_{end}", limit
     if amcl.laser_model_type:
         yield "laser_model_type", "filter.sensor_model", "beam" if amcl.laser_model_type == "beam" else "field"
     if amcl.random_seed >= 0:

@@ -1,5 +1,7 @@
 """Where in a recording the scans and odometry are."""
 
+from pydantic import Field
+
 from wayfix.settings.section import Section
 from wayfix.typedefs import Pose
 
@@ -21,5 +23,9 @@ class LogSettings(Section):
     """The laser's x, y and yaw on the base, in place of the log's own [m, m, rad]."""
     upside_down: bool | None = None
     """Whether the laser is upside down, in place of what the log says."""
+    range_min: float | None = Field(None, ge=0)
+    """Leave out nearer readings, such as those of the robot's own body [m]."""
+    range_max: float | None = Field(None, gt=0)
+    """Leave out farther readings, such as those of the floor [m]."""
     clock_offset: float = 0.0
     """Added to a scan's stamp to find its odometry [s]."""

@@ -20,7 +20,7 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.geometry.se2 import compose
 from wayfix.io import unpacking
-from wayfix.io.logs import open_log, read_initial_pose, read_reference
+from wayfix.io.logs import open_log, read_initial_poses, read_reference
 from wayfix.io.ros.bag import Bag
 from wayfix.io.ros.writer import BagWriter, write_laser_bag
 from wayfix.settings.log import LogSettings
@@ -332,8 +332,7 @@ def test_beam_counts_vary_and_beam_times_jitter(opened):
     ("bag", "settings", "message"),
     [
         (Recording().drive("/odom"), {}, r"no LaserScan messages; it has /odom \(Odometry\)"),
-        (Recording().scans(), {}, r"no odometry.*it has /scan \(LaserScan\)"),
-        (Recording().drive(frame="map").static("base_link", "laser").scans(), {}, "no odometry.*--odom-frame"),
+        (Recording().scans(), {"odometry_frame": "odom"}, r"no odometry.*--odom-frame.*it has /scan \(LaserScan\)"),
         (plain(), {"scan_topics": ["/scna"]}, "did you mean /scan"),
         (plain(), {"odometry_topic": "/scan"}, "/scan is not a topic with Odometry"),
         (plain(), {"base_frame": "base_lnk"}, "did you mean base_link"),
@@ -359,7 +358,7 @@ def test_references_and_the_clicked_start(tmp_path, ros1):
     assert read_reference("truth", path).at(np.array([132.55]))[0] == pytest.approx([1.1, 0, 0])
     track = read_reference("/amcl_pose", path)
     assert (*track.t, *track.poses[0]) == pytest.approx((132.2, 1, 2, 3))
-    t, pose = read_initial_pose(path)
+    t, pose, _ = read_initial_poses(path)[0]
     assert (t, *pose) == pytest.approx((132.3, 1, 2, 3))
     with pytest.raises(InputError, match="did you mean /amcl_pose"):
         read_reference("/amcl_pos", path)
@@ -370,7 +369,7 @@ def test_no_recorded_localizer_and_no_click(tmp_path):
     with pytest.raises(InputError, match="does not place base_link in a map frame"):
         read_reference("/tf", path)
     with pytest.raises(InputError, match="no pose on /initialpose"):
-        read_initial_pose(path)
+        read_initial_poses(path)
 
 
 def test_turtlebot4_is_the_same_in_both_storages(data):

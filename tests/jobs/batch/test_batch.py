@@ -203,8 +203,7 @@ def test_against_lists_what_a_new_map_made_worse_and_shows_where(fleet, command)
     assert "scored logs/a (seed 0): rmse" in outcome.out
 
     cells = office().cells.copy()
-    cells[:127, 152:] = 0  # the room that the route ends in is mapped as a maze
-    cells[:127:12, 160:] = cells[:127, 160::12] = 100
+    cells[:127, 20:] = -1  # the rooms that the route goes through are left out
     wayfix.save_map(wayfix.OccupancyGrid(cells, 0.05), "map.yaml")
     result = wayfix.batch("jobs.toml", against="old", threads=1)
     assert not result.passed
@@ -263,7 +262,7 @@ def test_any_job_runs_and_flags_lie_between_a_jobs_file_and_its_own_changes(flee
         ("job = 'localise'", "logs/*", "did you mean localize?"),
         ("seed = 1", "logs/*", "seeds = ["),
         ("seeds = [1, 1]", "logs/*", "comes twice"),
-        ("[[jobs]]\nlog = 'logs/a'", "logs/*", "job 2: localize needs map"),
+        ("[[jobs]]\nmap = 'map.yaml'", "logs/*", "job 2: localize needs log"),
         ("\n".join(f"grid.filter.x{n} = [1, 2, 3, 4]" for n in range(20)), "logs/*", "past the limit"),
     ],
 )

@@ -35,13 +35,13 @@ def test_every_parameter_of_nav2s_file_is_mapped_or_listed_with_a_reason(data, c
     chosen = settings.filter
     assert (chosen.min_particles, chosen.max_particles, chosen.beams, chosen.kld_error) == (500, 2000, 60, 0.05)
     assert (chosen.update_distance, chosen.update_turn, settings.laser.short_decay) == (0.25, 0.2, 0.1)
-    assert settings.log == wayfix.Settings().log
+    assert settings.log == wayfix.Settings(log={"range_max": 100}).log
     left_out = read_amcl(path).left_out
     assert "wayfix has nothing like it" not in left_out
     mapped = set(yaml.safe_load(path.read_text())["amcl"]["ros__parameters"]) - set(sum(left_out.values(), []))  # noqa: RUF017
     assert mapped == {
         *("alpha1", "alpha2", "alpha3", "alpha4", "lambda_short", "laser_model_type", "max_beams", "max_particles"),
-        *("min_particles", "pf_err", "robot_model_type", "update_min_a", "update_min_d"),
+        *("laser_max_range", "min_particles", "pf_err", "robot_model_type", "update_min_a", "update_min_d"),
     }
     assert re.search("left out .*sigma_hit.*: AMCL's also cover", caplog.text)
 

@@ -3,21 +3,19 @@
 import re
 from dataclasses import dataclass
 from itertools import islice
-from math import cos, radians
 from typing import Any
 
 import numpy as np
 
 from wayfix.errors import InputError, way_out
 from wayfix.geometry.se2 import between
-from wayfix.geometry.se3 import planar, uprightness
+from wayfix.geometry.se3 import planar
 from wayfix.io.ros.bag import Bag
 from wayfix.io.ros.messages import ScanMessage, StampedTransform
-from wayfix.io.ros.stream import OdometrySource
+from wayfix.io.ros.stream import MAX_TILT_DEG, OdometrySource, is_level
 from wayfix.io.ros.tf import TF_TYPES, Chain, Tree
 from wayfix.settings.log import LogSettings
 
-MAX_TILT_DEG = 30
 _SURVEY_SECONDS = 3.0
 _BASE = re.compile(r"(^|[/_])base(_link|_footprint)?$")
 _NOT_ODOMETRY = re.compile(r"truth|(^|[/_])(gt|gps|gnss|amcl|mocap|vicon|optitrack)($|[/_])", re.IGNORECASE)
@@ -83,7 +81,7 @@ def find_robot(bag: Bag, settings: LogSettings) -> RobotFrames:
             if recorded > due:
                 due, wait = recorded + wait, 2 * wait
                 try:
-                    if _NOT_JOINED not in robot().left_out.values():
+                    if (so_far := robot()).odometry.frame and _NOT_JOINED not in so_far.left_out.values():
                         break
                 except InputError:  # what is missing may yet be published
                     continue
@@ -136,6 +134,9 @@ def _odometry(
         loose = [parent for parent, _ in moving if "odom" in parent.lower()]
         if loose and not wanted:
             raise _no_mount(bag, tree, loose[0], laser)
+        if not (wanted or settings.odometry_topic):
+            base = settings.base_frame.lstrip("/") if settings.base_frame else next(filter(_BASE.search, above), laser)
+            return OdometrySource(None, "", [base])
         frames = f"tf has the frames {', '.join(tree.frames()[:30])}" if tree.edges else "no tf"
         raise InputError(
             f"{bag.path}: no odometry{f' in the frame {wanted}' if wanted else ''} on an Odometry topic or tf; "
@@ -178,7 +179,7 @@ def _lasers(
             if chosen or topic == first:
                 raise _no_mount(bag, tree, base, scan.frame)
             left_out[topic] = _NOT_JOINED
-        elif abs(uprightness(Chain(tree, route).transform)) < cos(radians(MAX_TILT_DEG)):
+        elif not is_level(Chain(tree, route).transform):
             left_out[topic] = f"it is tilted by more than {MAX_TILT_DEG}°"
         elif not chosen and tf_topics(bag, topic) != tf_topics(bag, first):
             left_out[topic] = "it is another robot's"

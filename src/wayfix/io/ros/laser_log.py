@@ -24,15 +24,21 @@ def open_laser_bag(bag: Bag, settings: LogSettings) -> LaserLog:
     robot = find_robot(bag, settings)
     uneven = [topic for topic in robot.lasers if topic + ANGLES in bag.topics_of("Float64MultiArray")]
     angles = {topic: next(bag.messages([topic + ANGLES]))[2] for topic in uneven}
-    _check_clocks(bag, _events(bag, robot, angles), settings.clock_offset)
+    if robot.odometry.frame:
+        _check_clocks(bag, _events(bag, robot, angles), settings.clock_offset)
 
     def scans() -> Iterator[Scan]:
-        return with_odometry(_events(bag, robot, angles), settings.clock_offset, str(bag.path))
+        events = _events(bag, robot, angles)
+        if not robot.odometry.frame:
+            return (event for event in events if isinstance(event, Scan))
+        return with_odometry(events, settings.clock_offset, str(bag.path))
 
     topic, frame, route = robot.odometry
     choices = {
         "scans": ", ".join(robot.lasers),
-        "odometry": f"{topic or ', '.join(robot.tf_topics)} ({frame} to {route[-1]})",
+        "odometry": f"{topic or ', '.join(robot.tf_topics)} ({frame} to {route[-1]})"
+        if frame
+        else "none, so the scans alone give the motion",
         "mount": "; ".join(_describe(robot, route, settings) for route in robot.lasers.values()),
     }
     if robot.left_out:
@@ -63,7 +69,8 @@ def _events(bag: Bag, robot: RobotFrames, angles: dict[str, Array]) -> Iterator[
         if topic in unstamped:
             message = message._replace(t=recorded)
         if topic in robot.lasers:
-            yield stream.on_scan(topic, message)
+            if scan := stream.on_scan(topic, message):
+                yield scan
         else:
             yield from stream.on_odometry(message) if topic == source else stream.on_transforms(message)
 

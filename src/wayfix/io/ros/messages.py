@@ -10,9 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wayfix.geometry.se3 import Transform
+from wayfix.geometry.se3 import Transform, planar
+from wayfix.maps.grid import FREE, OCCUPIED, UNKNOWN, OccupancyGrid
 from wayfix.typedefs import Array
 
+PLANAR_AXES = np.ix_([0, 1, 5], [0, 1, 5])
+"""x, y and yaw among a ROS covariance's six axes."""
+FREE_UP_TO, OCCUPIED_FROM = 25, 65
+"""Percent: the thresholds by which Nav2 saves a map."""
 _SINGLE = np.dtype(np.float32)
 _POSE = "float64 x; float64 y; float64 z; float64 qx; float64 qy; float64 qz; float64 qw"
 _FIELDS = {
@@ -27,6 +32,7 @@ _FIELDS = {
     "float64[9] accel_covariance",
     "Fix": "HEADER; int8 status; uint16 service; float64 lat; float64 lon; float64 alt; float64[9] covariance; "
     "uint8 covariance_type",
+    "Grid": f"HEADER; uint32[2] loaded; float32 resolution; uint32 width; uint32 height; {_POSE}; int8[] data",
     "Dimension": "string label; uint32 size; uint32 stride",
     "Numbers": "Dimension[] dimensions; uint32 offset; float64[] data",
 }
@@ -117,6 +123,13 @@ def _fix(m: Any) -> FixMessage:
     return FixMessage(m.sec + m.nanosec / 1e9, m.frame.lstrip("/"), m.status, m.lat, m.lon, m.alt, covariance)
 
 
+def _grid(m: Any) -> OccupancyGrid:
+    chance = m.data.reshape(m.height, m.width)
+    cells = np.full(chance.shape, UNKNOWN, np.int8)
+    cells[chance >= OCCUPIED_FROM], cells[(chance >= 0) & (chance <= FREE_UP_TO)] = OCCUPIED, FREE
+    return OccupancyGrid(cells, float(str(np.float32(m.resolution))), planar(_stamped(m, "").transform))
+
+
 _new = tuple.__new__  # a NamedTuple's own constructor takes twice as long
 _KINDS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "LaserScan": ("Scan", _scan),
@@ -127,6 +140,7 @@ _KINDS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "PoseWithCovarianceStamped": ("PoseWithCovariance", lambda m: _stamped(m, "", m.covariance)),
     "Imu": ("Imu", _imu),
     "NavSatFix": ("Fix", _fix),
+    "OccupancyGrid": ("Grid", _grid),
     "Float64MultiArray": ("Numbers", lambda m: m.data.astype(float)),
 }
 

@@ -1,17 +1,24 @@
 """Poses that a bag recorded: another localizer's track, a simulator's truth, and the start that a user clicked."""
 
+from collections import deque
+
 import numpy as np
 
+from wayfix.console import notices
+from wayfix.core.scans import GivenPose
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
-from wayfix.geometry.se3 import planar
+from wayfix.geometry.se3 import compose, planar
 from wayfix.io.ros.bag import Bag
-from wayfix.io.ros.discovery import find_robot
-from wayfix.io.ros.messages import is_valid
+from wayfix.io.ros.discovery import find_robot, tf_topics
+from wayfix.io.ros.messages import PLANAR_AXES, StampedTransform, is_valid
 from wayfix.io.ros.tf import TF_TYPES, Chain, Tree
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.numerics.matrix3 import turning
 from wayfix.settings.log import LogSettings
-from wayfix.typedefs import Pose
 
+LATEST_CLICK = 10.0
+"""Seconds by which a pose may come after its stamp: as long as tf remembers."""
 _POSE_TYPES = ("PoseStamped", "PoseWithCovarianceStamped")
 
 
@@ -43,7 +50,7 @@ def _map_to_base(bag: Bag, topic: str, settings: LogSettings) -> list[tuple[floa
         for stamped in found:
             tree.add_moving(stamped)
     above = tree.routes(base, upwards=True)
-    frame = next((name for name in above if name.split("/")[-1] == "map"), list(above)[-1])
+    frame = next(filter(_is_map, above), list(above)[-1])
     chain = Chain(tree, above[frame][::-1])
     if frame == robot.odometry.frame or not chain.moving:
         raise InputError(f"{bag.path}: {topic} does not place {base} in a map frame; {bag.contents()}")
@@ -59,20 +66,61 @@ def _map_to_base(bag: Bag, topic: str, settings: LogSettings) -> list[tuple[floa
     return rows
 
 
-def initial_pose(bag: Bag) -> tuple[float, Pose]:
-    """The first pose on /initialpose, with the stamp of the scan recorded just before it, or else of the first scan.
+def initial_poses(bag: Bag) -> list[GivenPose]:
+    """Each pose on /initialpose, moved into the map's frame by tf as it stood when the pose was recorded.
 
-    The message's own stamp is often zero, or by another machine's clock.
+    A message's own stamp is often zero, or by another machine's clock. Unless it lies just before the newest scan's,
+    the pose holds at that scan.
     """
-    topics = [name for name in bag.topics_of(*_POSE_TYPES) if name.endswith("/initialpose")]
-    poses = bag.messages([min(topics, key=len)]) if topics else ()
-    for _, clicked, (t, _, _, transform, _, _) in poses:
-        if not is_valid(transform):
-            continue
-        for topic in sorted(bag.topics_of("LaserScan"), key=len)[:1]:
-            for index, (_, recorded, scan) in enumerate(bag.messages([topic])):
-                if index and recorded > clicked:
-                    break
-                t = scan.t
-        return t, planar(transform)
-    raise InputError(f"{bag.path}: no pose on /initialpose; give the start as X,Y,YAW")
+    topics = sorted((name for name in bag.topics_of(*_POSE_TYPES) if name.endswith("/initialpose")), key=len)[:1]
+    scans = sorted(bag.topics_of("LaserScan"), key=len)[:1]
+    clicks = [(recorded, pose) for _, recorded, pose in bag.messages(topics) if is_valid(pose.transform)]
+    (static, moving), tree = tf_topics(bag, scans[0]), Tree()
+    if any(not _is_map(pose.parent or "map") for _, pose in clicks):
+        for _, _, found in bag.messages(static):
+            for stamped in found:
+                tree.add_static(stamped)
+    else:
+        moving = []
+    messages, newest, poses = bag.messages([*scans, *moving]), next(bag.messages(scans))[2].t, []
+    pending = next(messages, None)
+    for clicked, pose in clicks:
+        while pending and pending[1] <= clicked:
+            if pending[0] in scans:
+                newest = pending[2].t
+            else:
+                tree.edges |= {(one.parent, one.child): one.transform for one in pending[2]}
+            pending = next(messages, None)
+        try:
+            given = given_pose(pose, tree, next(filter(_is_map, [pose.parent or "map", *tree.frames()]), "map"))
+            poses.append(given if 0 < newest - pose.t < LATEST_CLICK else given._replace(t=newest))
+        except InputError as fault:
+            notices.warning(f"{bag.path}: {fault}")
+    if not poses:
+        raise InputError(f"{bag.path}: no pose on /initialpose in the map's frame; give the start as X,Y,YAW")
+    return poses
+
+
+def given_pose(message: StampedTransform, tree: Tree, map_frame: str) -> GivenPose:
+    """A pose message in `map_frame`. One that names no frame is in it already."""
+    frame = message.parent or map_frame
+    if (route := tree.routes(map_frame).get(frame)) is None:
+        raise InputError(f"an initial pose is left out, as tf does not join its frame {frame} to {map_frame}")
+    into = Chain(tree, route).transform
+    covariance = None
+    if message.covariance is not None and np.isfinite(message.covariance).all() and message.covariance.any():
+        turn = np.reshape(turning(planar(into)[2]), (3, 3))
+        covariance = turn @ message.covariance.reshape(6, 6)[PLANAR_AXES] @ turn.T
+    return GivenPose(message.t, planar(compose(into, message.transform)), covariance)
+
+
+def recorded_map(bag: Bag) -> OccupancyGrid:
+    """The last message on /map, since a map that was being built is then at its fullest."""
+    topics = sorted((name for name in bag.topics_of("OccupancyGrid") if name.endswith("/map")), key=len)[:1]
+    if not topics:
+        raise InputError(f"{bag.path}: no map is given, and none is recorded on /map; give one with --map")
+    return deque(bag.messages(topics), 1)[0][2]
+
+
+def _is_map(frame: str) -> bool:
+    return frame.split("/")[-1] == "map"

@@ -9,14 +9,13 @@ from wayfix.console import progress
 from wayfix.core.scans import AT_REST, LaserLog
 from wayfix.geometry.se2 import between, compose
 from wayfix.geometry.se3 import in_space
-from wayfix.io.ros.messages import StampedTransform
+from wayfix.io.ros.messages import PLANAR_AXES, StampedTransform
 from wayfix.io.ros.writer import BagWriter, recorded
 from wayfix.localization.run import CAUSES, LOST, LocalizationRun
 from wayfix.localization.status import STATUSES
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.typedefs import Array, FilePath, Pose
 
-_PLANAR = np.ix_([0, 1, 5], [0, 1, 5])  # x, y and yaw among a ROS covariance's six axes
 _message = BagWriter.message
 
 
@@ -56,7 +55,7 @@ def _pose(pose: Pose) -> Any:
 
 def _estimate(header: object, pose: Array, covariance: Array) -> Any:
     spatial = np.zeros((6, 6))
-    spatial[_PLANAR] = covariance
+    spatial[PLANAR_AXES] = covariance
     both = _message("geometry_msgs/msg/PoseWithCovariance", pose=_pose(pose.tolist()), covariance=spatial.ravel())
     return _message("geometry_msgs/msg/PoseWithCovarianceStamped", header=header, pose=both)
 

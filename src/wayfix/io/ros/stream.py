@@ -5,13 +5,14 @@ A bag and a live node feed it alike. `core.pairing` then gives each scan its odo
 
 from collections.abc import Iterable
 from functools import lru_cache
-from math import inf, isfinite, log
+from math import cos, inf, isfinite, log, radians
 from typing import NamedTuple
 
 import numpy as np
 
+from wayfix.console import notices
 from wayfix.core.pairing import Sample
-from wayfix.core.scans import AT_REST, Laser, Scan
+from wayfix.core.scans import AT_REST, NO_ODOMETRY, Laser, Scan
 from wayfix.errors import InputError
 from wayfix.geometry.se3 import IDENTITY, Transform, compose, planar, uprightness
 from wayfix.io.ros.messages import ScanMessage, StampedTransform, is_valid
@@ -20,13 +21,20 @@ from wayfix.typedefs import Array, Pose
 
 ANGLES = "/angles"
 """Ends the name of a topic beside a scan topic, which lists the angles of unevenly spaced beams."""
+MAX_TILT_DEG = 30
 _MOUNT_STEP = 0.005
+
+
+def is_level(mount: Transform) -> bool:
+    """Whether a laser sweeps the floor's plane, upright or upside down."""
+    return abs(uprightness(mount)) >= cos(radians(MAX_TILT_DEG))
 
 
 class OdometrySource(NamedTuple):
     topic: str | None
     """An Odometry topic, or None for tf."""
     frame: str
+    """Empty if the robot has no odometry."""
     route: list[str]
     """The frames that lead to the base: from the topic's child frame, or from `frame` for tf."""
 
@@ -39,12 +47,14 @@ class ScanStream:
         self.followers: dict[Edge, list[Chain]] = {}
         """The moving edges of tf that matter."""
         self._to_base = self._follow(odometry.route)
-        self._driver = None if odometry.topic else self._to_base.moving[0]
-        self._lasers: dict[str, tuple[Chain, _Lasers]] = {}
+        self._odometry = odometry
+        self._driver = self._to_base.moving[0] if odometry.frame and not odometry.topic else None
+        self._topics: dict[str, tuple[Chain, _Lasers]] = {}
+        self._lasers: dict[tuple[str, str], tuple[Chain, _Lasers] | None] = {}
 
     def add_laser(self, name: str, route: list[str], angles: Array | None = None) -> None:
         """`route` leads from the base to the laser's frame. `angles` are those of unevenly spaced beams."""
-        self._lasers[name] = self._follow(route), _Lasers(f"{self._source}: {name}", name, angles)
+        self._topics[name] = self._follow(route), _Lasers(f"{self._source}: {name}", name, angles)
 
     def on_transforms(self, transforms: Iterable[StampedTransform]) -> list[Sample]:
         samples = []
@@ -60,11 +70,25 @@ class ScanStream:
         pose, to_base = message.transform, self._to_base.transform
         return [(message.t, planar(pose if to_base is IDENTITY else compose(pose, to_base)))] if is_valid(pose) else []
 
-    def on_scan(self, name: str, message: ScanMessage) -> Scan:
-        """The scan still lacks its odometry."""
-        mount, lasers = self._lasers[name]
+    def on_scan(self, name: str, message: ScanMessage) -> Scan | None:
+        """The scan still lacks its odometry. None if it is from a further laser on the topic, which cannot be used."""
+        if (key := (name, message.frame)) not in self._lasers:
+            self._lasers[key] = self._further_laser(*key) if name not in self._topics else self._topics.pop(name)
+        if (found := self._lasers[key]) is None:
+            return None
+        mount, lasers = found
         laser, ranges = lasers.of(message, mount.transform)
-        return tuple.__new__(Scan, (message.t, AT_REST, ranges, laser, AT_REST))  # half the time of Scan(...)
+        return tuple.__new__(Scan, (message.t, NO_ODOMETRY, ranges, laser, AT_REST))  # half the time of Scan(...)
+
+    def _further_laser(self, topic: str, frame: str) -> "tuple[Chain, _Lasers] | None":
+        """Several lasers may share a topic, each with a frame of its own."""
+        route = self._tree.routes(self._odometry.route[-1], avoid=[self._odometry.frame]).get(frame)
+        if route is None or not is_level(Chain(self._tree, route).transform):
+            cause = "it is tilted" if route else "tf does not join it to the base"
+            notices.warning(f"{self._source}: the scans on {topic} in the frame {frame} are left out, as {cause}")
+            return None
+        name = f"{topic} ({frame})"
+        return self._follow(route), _Lasers(f"{self._source}: {name}", name, None)
 
     def _follow(self, route: list[str]) -> Chain:
         chain = Chain(self._tree, route)

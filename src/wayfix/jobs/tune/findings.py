@@ -9,7 +9,7 @@ from wayfix.settings.file import Settings, resolve
 from wayfix.typedefs import Pose
 
 MOUNT = ("log.mount.x", "log.mount.y", "log.mount.yaw")
-SAME_NOISE, SAME_WEIGHT = 0.05, 0.005
+SAME_NOISE, SAME_WEIGHT = 0.1, 0.005
 _ALPHA_NEEDS = {"alpha1": "turn_std", "alpha2": "yaw_std", "alpha3": "along_std", "alpha4": "turn_slip_std"}
 
 

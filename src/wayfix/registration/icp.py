@@ -1,0 +1,207 @@
+"""Point-to-line registration of a scan against a surface: a map, or another scan."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wayfix.filters.kalman.pose import update_covariance
+from wayfix.geometry.se2 import wrap
+from wayfix.maps.raycast import i32, u32
+from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE
+from wayfix.numerics.compiled import summing_kernel
+from wayfix.numerics.elementary import f32, sincos
+from wayfix.numerics.matrix3 import ZERO, Matrix3, applied, scaled
+from wayfix.registration import surfels as columns
+from wayfix.registration.surfels import Surface, principal_axis
+from wayfix.typedefs import Array, Pose
+
+MOST_BEAMS = 192
+INDEPENDENT_BEAMS = 40.0
+"""How many independent readings of the pose a whole scan is worth, since neighbouring beams share their errors."""
+BEARING_STD = 0.006
+"""Of a beam against a map, which is always a little warped [rad]."""
+NORMAL_STD = 0.25
+"""A wall's direction is known no better, on a grid or in a scan, so smaller bends of it are not features [rad]."""
+HIT = 2.0
+"""Standard deviations from a wall at which an end point is as likely something else."""
+NEAR = 3.0
+"""Metres within which an end point stands for less, as it covers less wall and is more likely a person."""
+FAR = 5 * NEAR
+"""Metres up to which a beam counts by its range, as the length of wall that it covers does."""
+BLUR = 3.5
+"""Cells behind a wall's face within which its true surface may lie, as mapping smears walls."""
+ITERATIONS = 12
+
+# Rows of the working array, at offsets known when compiling so that the compiler can see that they do not overlap.
+ROWS = 19
+(
+    AT_X, AT_Y, NORMAL_X, NORMAL_Y, FRONT, BACK, HALF_LENGTH, FLATNESS, POINT_X, POINT_Y, BEST, RESIDUAL, MISS, WEIGHT,
+    VARIANCE, GRADE, INCIDENCE, PIERCED, GAP,
+) = range(0, ROWS * MOST_BEAMS, MOST_BEAMS)  # fmt: skip
+
+
+class Noise(NamedTuple):
+    """How end points lie about a surface, in metres."""
+
+    std: float
+    depth: float = 0.0
+    """How far behind a wall's face they lie, if the wall is thick enough: 0 on a drawn map, more on a blurred one."""
+
+
+class Match(NamedTuple):
+    pose: Pose
+    information: Matrix3
+    """What the scan alone tells of the pose. It is singular along a bare corridor."""
+    hits: float
+    """The share of the scan that ends on the surface, to which the log-likelihood is proportional."""
+    residual: float
+    """How far in front of the surface those end points lie on average [m]."""
+
+
+def scratch() -> Array:
+    """The working array of `register`, which leaves each beam's GRADE in it: 1 for a hit, falling to 0."""
+    return np.zeros(ROWS * MOST_BEAMS, f32)
+
+
+@summing_kernel
+def associate(surface: Surface, beams: Array, pose: Pose, noise: Noise, work: Array) -> None:
+    """Find each end point's surfel, with its normal and its signed RESIDUAL along that.
+
+    MISS is its squared distance from the surface, and GAP that from the band in which the surface may lie.
+    """
+    table, nearest, resolution, left, bottom = surface
+    count, x, y = min(beams.shape[1], MOST_BEAMS), f32(pose[0]), f32(pose[1])
+    sin, cos = sincos(f32(pose[2]))
+    ends_x, ends_y, origins_x, origins_y, ranges = (
+        beams[END_X],
+        beams[END_Y],
+        beams[ORIGIN_X],
+        beams[ORIGIN_Y],
+        beams[RANGE],
+    )
+    for b in range(count):
+        work[POINT_X + b] = x + cos * ends_x[b] - sin * ends_y[b]
+        work[POINT_Y + b] = y + sin * ends_x[b] + cos * ends_y[b]
+    if nearest.size:
+        cells, stride, per_metre = nearest.reshape(-1), u32(nearest.shape[1]), f32(1 / resolution)
+        last_x, last_y = f32(nearest.shape[1] - 1), f32(nearest.shape[0] - 1)
+        for b in range(count):
+            across, up = (work[POINT_X + b] - f32(left)) * per_metre, (work[POINT_Y + b] - f32(bottom)) * per_metre
+            across, up = across if across > 0 else f32(0), up if up > 0 else f32(0)
+            across, up = across if across < last_x else last_x, up if up < last_y else last_y
+            work[BEST + b] = cells[u32(i32(up)) * stride + u32(i32(across))]
+    else:
+        for b in range(count):
+            work[MISS + b], work[BEST + b] = np.inf, 0
+        for row in range(1, len(table)):
+            at_x, at_y, number = table[row, columns.X], table[row, columns.Y], f32(row)
+            for b in range(count):
+                dx, dy, least, best = work[POINT_X + b] - at_x, work[POINT_Y + b] - at_y, work[MISS + b], work[BEST + b]
+                square = dx * dx + dy * dy
+                work[MISS + b], work[BEST + b] = square if square < least else least, number if square < least else best
+    flat = table.reshape(-1)
+    for b in range(count):
+        first = u32(i32(work[BEST + b])) * u32(columns.COLUMNS)
+        for column in range(columns.COLUMNS):
+            work[column * MOST_BEAMS + b] = flat[first + u32(column)]
+
+    depth, variance, blur = f32(noise.depth), f32(noise.std**2), f32(BLUR * resolution)
+    for b in range(count):
+        ahead, aside, per_range = ends_x[b] - origins_x[b], ends_y[b] - origins_y[b], f32(1) / ranges[b]
+        ray_x, ray_y = (cos * ahead - sin * aside) * per_range, (sin * ahead + cos * aside) * per_range
+        dx, dy = work[POINT_X + b] - work[AT_X + b], work[POINT_Y + b] - work[AT_Y + b]
+        normal_x, normal_y, front, back = work[NORMAL_X + b], work[NORMAL_Y + b], work[FRONT + b], work[BACK + b]
+        slant = normal_x * ray_x + normal_y * ray_y
+        side = f32(-1) if slant > 0 else f32(1)  # the face that the beam meets
+        outside = side * (normal_x * dx + normal_y * dy) - (back if slant > 0 else front)
+        residual = outside + min(depth, f32(0.5) * (front + back))
+        gap = min(f32(0), outside + blur) if outside < 0 else outside
+        work[GAP + b] = gap * gap
+        beyond = max(abs(normal_x * dy - normal_y * dx) - work[HALF_LENGTH + b], f32(0))
+        work[NORMAL_X + b], work[NORMAL_Y + b], work[INCIDENCE + b] = side * normal_x, side * normal_y, abs(slant)
+        work[GAP + b] += beyond * beyond
+        work[RESIDUAL + b], work[MISS + b] = residual, residual * residual + beyond * beyond
+        work[VARIANCE + b] = variance + f32(BEARING_STD**2) * ranges[b] * ranges[b]
+
+
+@summing_kernel
+def grade(beams: Array, work: Array) -> tuple[float, float]:
+    """After `associate`: fill each beam's GRADE, and give a Match's hits and residual."""
+    count, ranges = min(beams.shape[1], MOST_BEAMS), beams[RANGE]
+    hits = residual = covered = total = f32(0)
+    for b in range(count):
+        ratio = work[GAP + b] / (f32(HIT**2) * work[VARIANCE + b])
+        work[GRADE + b] = value = f32(1) / (f32(1) + ratio * ratio)
+        hits, residual = hits + value, residual + value * work[RESIDUAL + b]
+        weight = min(ranges[b], f32(NEAR))
+        covered, total = covered + weight * value, total + weight
+    return np.float64(covered / (total + f32(1e-9))), np.float64(residual / (hits + f32(1e-9)))
+
+
+@summing_kernel
+def register(
+    surface: Surface, beams: Array, start: Pose, prior: Pose, covariance: Matrix3, noise: Noise, work: Array
+) -> Match:
+    """The most probable pose of `beams` on `surface` near `start`, under a Gaussian prior that may be singular.
+
+    This is an iterated Kalman update with a robust kernel, whose width narrows from the prior's to the noise.
+    """
+    count, ranges, pose = (
+        min(beams.shape[1], MOST_BEAMS),
+        beams[RANGE],
+        (start[0], start[1], prior[2] + wrap(start[2] - prior[2])),
+    )
+    strength, information = min(1.0, INDEPENDENT_BEAMS / max(count, 1)), ZERO
+    shift, swing = min((covariance[0] + covariance[4]) / 2, columns.REACH**2), covariance[8]
+    associate(surface, beams, pose, noise, work)
+    for _ in range(ITERATIONS if shift + swing > 0 else 0):
+        xx = xy = yy = f32(0)
+        for b in range(count):
+            width = f32(HIT) * (work[VARIANCE + b] + f32(shift) + f32(swing) * ranges[b] * ranges[b])
+            weight = width / (width + work[MISS + b])
+            work[WEIGHT + b] = weight = weight * weight * work[FLATNESS + b] / work[VARIANCE + b]
+            normal_x, normal_y = work[NORMAL_X + b], work[NORMAL_Y + b]
+            xx, xy, yy = (
+                xx + weight * normal_x * normal_x,
+                xy + weight * normal_x * normal_y,
+                yy + weight * normal_y * normal_y,
+            )
+        main_x, main_y, _, _ = principal_axis(np.float64(xx), np.float64(xy), np.float64(yy))
+        across_x, across_y, x, y = f32(main_x), f32(main_y), f32(pose[0]), f32(pose[1])
+        xx = xy = xt = yy = yt = tt = gx = gy = gt = f32(0)
+        for b in range(count):
+            normal_x, normal_y, weight, residual = (
+                work[NORMAL_X + b],
+                work[NORMAL_Y + b],
+                work[WEIGHT + b],
+                work[RESIDUAL + b],
+            )
+            # Walls that nearly share the main direction are taken to share it, or their noise would pass for features.
+            along = normal_y * across_x - normal_x * across_y
+            along = along if abs(along) < f32(NORMAL_STD) else f32(0)
+            normal_x, normal_y = normal_x + along * across_y, normal_y - along * across_x
+            turn = normal_y * (work[POINT_X + b] - x) - normal_x * (work[POINT_Y + b] - y)
+            xx, xy, xt = (
+                xx + weight * normal_x * normal_x,
+                xy + weight * normal_x * normal_y,
+                xt + weight * normal_x * turn,
+            )
+            yy, yt, tt = yy + weight * normal_y * normal_y, yt + weight * normal_y * turn, tt + weight * turn * turn
+            gx, gy, gt = (
+                gx + weight * normal_x * residual,
+                gy + weight * normal_y * residual,
+                gt + weight * turn * residual,
+            )
+        information = scaled(strength, (xx, xy, xt, xy, yy, yt, xt, yt, tt))
+        away = pose[0] - prior[0], pose[1] - prior[1], pose[2] - prior[2]
+        px, py, pt = applied(information, away)
+        pull = px - strength * float(gx), py - strength * float(gy), pt - strength * float(gt)
+        dx, dy, dt = applied(update_covariance(covariance, information), pull)
+        moved = abs(dx - away[0]) + abs(dy - away[1]) + NEAR * abs(dt - away[2])
+        pose = prior[0] + dx, prior[1] + dy, prior[2] + dt
+        associate(surface, beams, pose, noise, work)
+        if moved < noise.std / 8 and shift + swing * NEAR**2 < noise.std**2:
+            break
+        shift, swing = shift / 4, swing / 4
+    hits, residual = grade(beams, work)
+    return Match((pose[0], pose[1], wrap(pose[2])), information, hits, residual)

@@ -1,0 +1,76 @@
+"""The latest view from all of a robot's lasers, as one block of beams."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from wayfix.core.scans import Scan
+from wayfix.geometry.se2 import composed, relative
+from wayfix.models.scan import RANGE, moved_beams, pick_beams
+from wayfix.registration.icp import MOST_BEAMS, NEAR
+from wayfix.registration.likelihood import FULL_SCAN
+from wayfix.typedefs import Array, Pose
+
+MATCHED_BEAMS = 96
+STALE = 20
+"""Scans of other lasers after which one that has sent none is taken to have stopped."""
+NO_BEAMS = np.zeros((6, 0), np.float32)
+
+
+class Sweep(NamedTuple):
+    scan: Scan
+    beams: Array
+    """None of them, if the laser was blind or frozen."""
+    keyframe: Pose
+    step: Pose
+    """From the keyframe to where the base was, by the motion estimate."""
+    number: int
+
+
+class Lasers:
+    def __init__(self) -> None:
+        self.latest: dict[str, Sweep] = {}
+        self.frozen = False
+        """Whether the last scan repeated an earlier one, though the robot may have moved."""
+        self._repeats: dict[str, tuple[bytes, Pose]] = {}
+        self._count = 0
+
+    def usable(self, scan: Scan) -> Array:
+        """A scan's beams to match: none if it has too few returns, or if its laser is frozen."""
+        beams, size, name = pick_beams(scan, MATCHED_BEAMS, near=NEAR), len(scan.ranges), scan.laser.name
+        # More than a blind lidar's strays, or half of a sensor that has few beams.
+        if beams.shape[1] < FULL_SCAN and beams.shape[1] < min(max(8, size // 16), size // 2 + 1):
+            self.frozen = False
+            return NO_BEAMS
+        # A working laser's noise never repeats. Odometry that is NaN also differs from itself.
+        readings, (before, odometry) = beams[RANGE].tobytes(), self._repeats.get(name, _UNHEARD)
+        if readings != before:
+            self._repeats[name] = readings, scan.odometry
+        self.frozen = readings == before and math.dist(odometry, scan.odometry) != 0
+        return NO_BEAMS if self.frozen else beams
+
+    def has_others(self, scan: Scan) -> bool:
+        return len(self.latest) > (scan.laser.name in self.latest)
+
+    def others(self, scan: Scan, pose: Pose) -> list[tuple[Sweep, Pose]]:
+        """The other lasers' latest scans, each with where the base then was as seen from `pose`."""
+        self.latest = {name: one for name, one in self.latest.items() if self._count - one.number < STALE}
+        return [
+            (one, relative(pose, composed(one.keyframe, one.step)))
+            for name, one in self.latest.items()
+            if name != scan.laser.name and one.beams.shape[1]
+        ]
+
+    def keep(self, scan: Scan, beams: Array, keyframe: Pose, step: Pose) -> None:
+        self._count += 1
+        self.latest[scan.laser.name] = tuple.__new__(Sweep, (scan, beams, keyframe, step, self._count))
+
+
+def joined(beams: Array, others: list[tuple[Sweep, Pose]]) -> Array:
+    """One scan's beams with the other lasers', moved into its frame."""
+    together = np.hstack([beams, *(moved_beams(one.beams, pose) for one, pose in others)])
+    return np.ascontiguousarray(together[:, :: -(-together.shape[1] // MOST_BEAMS) or 1])
+
+
+_UNHEARD = b"", (math.nan,) * 3
