@@ -9,7 +9,7 @@ import numpy as np
 from wayfix.filters.learning import learn
 from wayfix.filters.schedule import Estimates
 from wayfix.landmark_localization.drive import COARSE_STEP, Drive
-from wayfix.landmark_localization.filter import CLUTTER, USUAL_MEMORY, estimate
+from wayfix.landmark_localization.filter import CLUTTER, USUAL_MEMORY, estimate, failure_chances
 from wayfix.settings.landmarks import LandmarkSettings
 from wayfix.typedefs import Array
 
@@ -55,12 +55,15 @@ def calibrate(drive: Drive, settings: LandmarkSettings, threads: int | None = No
     if len(drive.sightings) < LEAST_SIGHTINGS:
         return {}
     found = {name: value for name, value in _slips(drive).items() if getattr(settings, name) is None}
+    unneeded: dict[str, float] = {}
 
     def runner(sightings: Array) -> tuple[Drive, Callable[..., Estimates]]:
         end = min(sightings[:LEARNING_SIGHTINGS][-1, 0], sightings[0, 0] + LEARNING_STEPS * COARSE_STEP)
         part, times = Drive(drive.start, drive.odometry, sightings[sightings[:, 0] <= end]), drive.coarse_times()
         times = times[times <= end]
-        return part, lambda **given: estimate(part, times, "ukf", robot_of(settings, **found | given, error_memory=0))
+        return part, lambda **given: estimate(
+            part, times, "ukf", robot_of(settings, **found | unneeded | given, error_memory=0)
+        )
 
     def fit(sightings: Array) -> dict[str, float]:
         run, units = runner(sightings)[1], {name: unit for name, (_, unit) in IDEAL.items()}
@@ -76,6 +79,8 @@ def calibrate(drive: Drive, settings: LandmarkSettings, threads: int | None = No
         if found["sighting_delay"]:  # the log shows only the sum of the two
             found |= {"odometry_lag": guess.pop("odometry_lag")} if "odometry_lag" in guess else {}
             guess["sighting_delay"] = found["sighting_delay"]
+    if failure_chances(runner(drive.sightings)[1]()).max() < 0.5:  # then one model learns the same in half the time
+        unneeded |= {"slip_std": 0.0, "slip_yaw_std": 0.0}
     learned = fit(drive.thinned(2 * memory))
     if settings.error_memory is None:
         part, run = runner(drive.sightings)

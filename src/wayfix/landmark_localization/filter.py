@@ -61,7 +61,7 @@ def localize(drive: Drive, times: Array, robot: SimpleNamespace, seed: int = 0) 
         run = estimate(drive, known, "ekf" if robot.filter == "ekf" else "ukf", robot, robot.smooth)
     seen, rows = run.rows[1:]
     poses, covariances = run.mean[rows], run.covariance[rows]
-    failed = run.probabilities[rows, 1] if isinstance(run, ModeEstimates) else np.zeros(len(rows))
+    failed = failure_chances(run)[rows]
     if robot.filter == "particle":
         _replace_by_particles(drive, known, failed < 0.5, (poses, covariances), robot, seed)
     if (known < wanted).any():
@@ -131,6 +131,11 @@ def estimate(drive: Drive, times: Array, method: str, robot: SimpleNamespace, sm
     )
     modes = IMMFilter.alternating([working, failed], (WORKS_FOR, FAILS_FOR), clutter=CLUTTER)
     return modes.run(*sources, at=times, smooth=smooth, news=drive.news(USUAL_MEMORY))
+
+
+def failure_chances(run: Estimates) -> Array:
+    """For each row of an `estimate`, the probability that odometry has failed."""
+    return run.probabilities[:, 1] if isinstance(run, ModeEstimates) else np.zeros(len(run.t))
 
 
 def _motion() -> Motion:
