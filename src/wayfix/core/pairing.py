@@ -69,7 +69,7 @@ class _Stretch:
         """The pose at `t`, and the steady speeds over the `duration` from `begin`, or the latest that are known."""
         times, end, pose = self.times, begin + duration, self.at(t)
         if begin <= times[-1] < end:
-            begin, end = times[-1] - duration, times[-1]
+            begin, end = min(begin, times[-1] - _SHORTEST_SWEEP), times[-1]
         if begin < times[0]:
             begin = times[0]
         if end - begin < 1e-3 or end > times[-1]:
@@ -148,6 +148,15 @@ class Pairing:
         if len(times) > 2048 and abs(times[-1] - t) < 100 * _HISTORY:  # one wild stamp must not wipe the history
             stretch.forget_before(t - _HISTORY)
         return scan
+
+    def odometry_at(self, t: float) -> Pose:
+        """Since the clock last jumped. There must be some."""
+        return self._current.at(t)
+
+    def forget_old(self) -> None:
+        """For a stream whose scans may cease while odometry goes on."""
+        if len(self._current.times) > 2048:
+            self._current.forget_before(self.newest - _HISTORY)
 
     def _stretch_of(self, scan: Scan, previous: _Stretch | None, stretch: _Stretch, now: float) -> _Stretch:
         """Around a jump, a scan may arrive before or after the odometry on its side of it."""

@@ -103,13 +103,7 @@ def _stamped(m: Any, child: str, covariance: Array | None = None, twist: Array |
 
 
 def _transforms(message: Any) -> list[StampedTransform]:
-    """Those that tf2 would keep."""
-    kept = []
-    for m in message.transforms:
-        _, parent, child, transform, _, _ = stamped = _stamped(m, m.child)
-        if parent and child and parent != child and is_valid(transform):
-            kept.append(stamped)
-    return kept
+    return [stamped for m in message.transforms if is_sound(stamped := _stamped(m, m.child))]
 
 
 def _imu(m: Any) -> ImuMessage:
@@ -135,6 +129,7 @@ _KINDS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "LaserScan": ("Scan", _scan),
     "TFMessage": ("Transforms", _transforms),
     "tfMessage": ("Transforms", _transforms),
+    "UncheckedTransforms": ("Transforms", lambda message: [_stamped(m, m.child) for m in message.transforms]),
     "Odometry": ("Odometry", lambda m: _stamped(m, m.child, m.covariance, m.twist)),
     "PoseStamped": ("Pose", lambda m: _stamped(m, "")),
     "PoseWithCovarianceStamped": ("PoseWithCovariance", lambda m: _stamped(m, "", m.covariance)),
@@ -149,6 +144,12 @@ def is_valid(transform: Transform) -> bool:
     """As tf2 judges: finite, with a quaternion of about unit length."""
     x, y, z, qx, qy, qz, qw = transform
     return 0.99 < qx * qx + qy * qy + qz * qz + qw * qw < 1.01 and x * x + y * y + z * z < 1e24
+
+
+def is_sound(stamped: StampedTransform) -> bool:
+    """Whether tf2 would keep it."""
+    _, parent, child, transform, _, _ = stamped
+    return "" != parent != child != "" and is_valid(transform)
 
 
 @cache

@@ -31,6 +31,19 @@ class Tree:
             self.edges[edge] = stamped.transform
         self.heard[edge] += 1
 
+    def follow(self, stamped: StampedTransform, static: bool) -> bool:
+        """Keep each frame's newest transform, as a live listener does. Returns whether chains through it are stale."""
+        edge = stamped.parent, stamped.child
+        known = self.edges.get(edge)
+        stale = known is None or static == (edge in self.heard) or (static and known != stamped.transform)
+        if stale:
+            self.add_static(stamped)
+            self.heard.pop(edge, None)
+        self.edges[edge] = stamped.transform
+        if not static:
+            self.heard[edge] += 1
+        return stale
+
     def frames(self) -> list[str]:
         return sorted({frame for edge in self.edges for frame in edge})
 

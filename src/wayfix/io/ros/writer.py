@@ -1,6 +1,5 @@
 """Write ROS 2 bags (MCAP), without ROS."""
 
-import struct
 from collections.abc import Iterable, Iterator
 from functools import cache
 from math import ceil, radians
@@ -16,13 +15,14 @@ from rosbags.typesys.store import Typestore
 from wayfix.core.scans import MAX_BEAMS, Laser, LaserLog, Scan
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
-from wayfix.geometry.se3 import Transform, in_space
+from wayfix.geometry.se3 import in_space
+from wayfix.io.ros import packing
 from wayfix.io.ros.messages import StampedTransform
+from wayfix.io.ros.packing import nanoseconds
 from wayfix.io.ros.stream import ANGLES
 from wayfix.typedefs import Array, FilePath, Pose
 
 TRUTH_TOPIC = "/ground_truth"
-_CDR = b"\0\1\0\0"
 _NEVER = QosTime(0, 0)
 _LATCHED = Qos(
     QosHistory.KEEP_LAST,
@@ -63,8 +63,8 @@ class BagWriter:
 
     @classmethod
     def header(cls, t: float, frame: str) -> Any:
-        seconds, nanoseconds = divmod(_nanoseconds(t), 10**9)
-        stamp = cls.message("builtin_interfaces/msg/Time", sec=seconds, nanosec=nanoseconds)
+        seconds, rest = divmod(nanoseconds(t), 10**9)
+        stamp = cls.message("builtin_interfaces/msg/Time", sec=seconds, nanosec=rest)
         return cls.message("std_msgs/msg/Header", stamp=stamp, frame_id=frame)
 
     def write(self, topic: str, t: float, message: Any, latched: bool = False) -> None:
@@ -74,39 +74,28 @@ class BagWriter:
 
     def pose(self, topic: str, t: float, frame: str, pose: Pose) -> None:
         """A PoseStamped."""
-        data = _with_doubles(_with_header(_CDR, t, frame), in_space(pose))
-        self._write(topic, "geometry_msgs/msg/PoseStamped", t, data)
+        self._write(topic, "geometry_msgs/msg/PoseStamped", t, packing.pose(nanoseconds(t), frame, pose))
 
     def odometry(self, topic: str, stamped: StampedTransform, velocity: Pose) -> None:
         """An Odometry with no covariances."""
-        data = _with_transform(_CDR, stamped) + bytes(288)
-        data += struct.pack("<6d288x", velocity[0], velocity[1], 0, 0, 0, velocity[2])
+        data = packing.odometry(stamped._replace(twist=np.array([velocity[0], velocity[1], 0, 0, 0, velocity[2]])))
         self._write(topic, "nav_msgs/msg/Odometry", stamped.t, data)
 
     def transforms(self, transforms: list[StampedTransform], static: bool = False) -> None:
         """One message on /tf or /tf_static."""
-        data = _CDR + struct.pack("<I", len(transforms))
-        for stamped in transforms:
-            data = _with_transform(data, stamped)
+        data = packing.transforms(transforms)
         self._write("/tf_static" if static else "/tf", "tf2_msgs/msg/TFMessage", transforms[0].t, data, static)
 
     def scan(self, topic: str, t: float, frame: str, laser: Laser, ranges: Array) -> None:
         """A LaserScan, of a laser whose beams are evenly spaced."""
-        count, first, last = len(ranges), laser.angles[0], laser.angles[-1]
-        data = _with_header(_CDR, t, frame)
-        data += bytes(-len(data) % 4) + struct.pack(
-            "<7fI",
-            *(first, last, (last - first) / max(count - 1, 1)),
-            *(laser.time_increment, abs(laser.time_increment) * count, laser.range_min, laser.range_max, count),
-        )
-        self._write(topic, "sensor_msgs/msg/LaserScan", t, data + np.asarray(ranges, "<f4").tobytes() + bytes(4))
+        self._write(topic, "sensor_msgs/msg/LaserScan", t, packing.scan(nanoseconds(t), frame, laser, ranges))
 
     def _write(self, topic: str, kind: str, t: float, data: bytes | memoryview, latched: bool = False) -> None:
         if topic not in self._connections:
             self._connections[topic] = self._writer.add_connection(
                 topic, kind, typestore=typestore(), offered_qos_profiles=[_LATCHED] if latched else []
             )
-        self._writer.write(self._connections[topic], _nanoseconds(t), data)
+        self._writer.write(self._connections[topic], nanoseconds(t), data)
 
 
 def write_laser_bag(folder: FilePath, log: LaserLog, truth: Trajectory | None = None) -> None:
@@ -166,30 +155,6 @@ def _on_even_grid(laser: Laser) -> tuple[Laser, Array | None]:
     beams = np.rint((angles - grid[0]) / (grid[1] - grid[0])).astype(np.intp)
     beam_time = laser.time_increment * len(angles) / len(grid)
     return Laser(grid, laser.range_max, laser.range_min, time_increment=beam_time), beams
-
-
-def _nanoseconds(t: float) -> int:
-    if not 0 <= t < 2**31:
-        raise InputError(f"a bag cannot hold the time {t} s; its times run from 0 to 2,147,483,647 s")
-    return int(t) * 10**9 + round(t % 1 * 1e9)
-
-
-def _with_text(data: bytes, text: str) -> bytes:
-    encoded = text.encode() + b"\0"
-    return data + bytes(-len(data) % 4) + struct.pack("<I", len(encoded)) + encoded
-
-
-def _with_header(data: bytes, t: float, frame: str) -> bytes:
-    return _with_text(data + struct.pack("<iI", *divmod(_nanoseconds(t), 10**9)), frame)
-
-
-def _with_doubles(data: bytes, transform: Transform) -> bytes:
-    return data + bytes((4 - len(data)) % 8) + struct.pack("<7d", *transform)
-
-
-def _with_transform(data: bytes, stamped: StampedTransform) -> bytes:
-    data = _with_text(_with_header(data, stamped.t, stamped.parent), stamped.child)
-    return _with_doubles(data, stamped.transform)
 
 
 @cache
