@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.20)
+project(nav2_msgs)
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(geometry_msgs REQUIRED)
+rosidl_generate_interfaces(nav2_msgs msg/Particle.msg msg/ParticleCloud.msg srv/SetInitialPose.srv DEPENDENCIES geometry_msgs)
+ament_package()
