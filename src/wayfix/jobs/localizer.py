@@ -15,6 +15,7 @@ from wayfix.localization.tracker import Tracker
 from wayfix.maps.grid import FREE, OCCUPIED, OccupancyGrid
 from wayfix.numerics.matrix3 import turning
 from wayfix.registration.front_end import FrontEnd
+from wayfix.registration.search import coarse_map
 from wayfix.settings.file import SettingsSource, resolve
 from wayfix.typedefs import Array, FilePath
 
@@ -84,6 +85,7 @@ class Localizer:
         """Go on with another map. If `keep_pose`, the last pose is checked on it; otherwise it is searched."""
         self.map = load_map(map)
         self._tracker = Tracker(self.map, self.settings, self._threads, self._front)
+        coarse_map(self._tracker.matcher.walls)  # now, and not in the step that first searches
         if keep_pose and self._last and self._last.status == "tracking" and self.map.contains(*self._last.pose[:2]):
             self.reset(self._last.pose)
 

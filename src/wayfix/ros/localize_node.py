@@ -37,7 +37,7 @@ from wayfix.ros.correction import Corrector
 from wayfix.ros.faults import Survived
 from wayfix.ros.health import Health, HealthTopics
 from wayfix.ros.live_scans import LiveScan, LiveScans
-from wayfix.ros.node import NODE_OPTIONS, BaseNode, best_effort, drain, latched
+from wayfix.ros.node import BaseNode, best_effort, drain, latched
 from wayfix.ros.parameters import AmclOptions, amcl_setup, without_bad
 from wayfix.ros.warming import load
 from wayfix.settings.file import Settings
@@ -51,7 +51,7 @@ SUCCESS = TransitionCallbackReturn.SUCCESS
 
 class LocalizeNode(LifecycleNode, BaseNode):
     def __init__(self, flags: Settings) -> None:
-        super().__init__("amcl", **NODE_OPTIONS)
+        super().__init__("amcl", allow_undeclared_parameters=True)
         self._flags, self._corrector, self._tree = flags, Corrector(), Tree()
         self._grid: OccupancyGrid | None = None
         self._configured = self._active = False
@@ -64,10 +64,8 @@ class LocalizeNode(LifecycleNode, BaseNode):
         self._estimates = self._counted = self._heard = 0
 
     def begin(self) -> None:
-        self._parameters_read, self._setup = without_bad(
-            self.given_parameters(), partial(amcl_setup, flags=self._flags)
-        )
-        self.show_defaults(AmclOptions().model_dump())
+        self._parameters_read, self._setup = without_bad(self.declare_given(), partial(amcl_setup, flags=self._flags))
+        self.declare(AmclOptions().model_dump())
         if self._setup.unused:
             notices.info(f"These parameters have no effect here: {', '.join(self._setup.unused)}")
         self.add_on_set_parameters_callback(self._check_parameters)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
@@ -15,8 +16,6 @@ from wayfix.ros.faults import Survived
 
 BACKLOG = 1000
 """Messages that a subscription holds between two batches."""
-NODE_OPTIONS = {"allow_undeclared_parameters": True, "automatically_declare_parameters_from_overrides": True}
-"""The files of the nodes that are replaced hold many parameters that mean nothing here."""
 
 
 def latched(depth: int = 1) -> QoSProfile:
@@ -67,14 +66,16 @@ class BaseNode(Node):
                 drain(subscription)
         return self.get_clock().now().nanoseconds
 
-    def given_parameters(self) -> dict[str, Any]:
+    def declare_given(self) -> dict[str, Any]:
+        """Declare whatever the files and flags hold, as any type: those of the nodes that are replaced hold much."""
+        self.declare({name: one.value for name, one in self._parameter_overrides.items()})
         return {name: one.value for name, one in self.get_parameters_by_prefix("").items() if one.value is not None}
 
-    def show_defaults(self, defaults: Mapping[str, Any]) -> None:
-        """So that `ros2 param` lists them."""
-        for name, value in defaults.items():
+    def declare(self, values: Mapping[str, Any]) -> None:
+        """Those that are not yet declared, so that `ros2 param` lists them."""
+        for name, value in values.items():
             if value is not None and not self.has_parameter(name):
-                self.declare_parameter(name, value)
+                self.declare_parameter(name, value, ParameterDescriptor(dynamic_typing=True))
 
     def listen(self, kind: type, topic: str, hear: Callable[[bytes], None], qos: QoSProfile | int) -> Subscription:
         """`hear` takes each message's bytes. Its errors are logged."""

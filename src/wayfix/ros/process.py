@@ -36,7 +36,7 @@ def serve(make: Callable[[], BaseNode], arguments: Sequence[str]) -> None:
     """Run a node until Ctrl-C or SIGTERM."""
     # Python's own handlers leave the context up, so that the node can still say that it is going.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with reading("--ros-args", RuntimeError):
+    with reading("ROS refuses its arguments", RuntimeError):
         rclpy.init(args=["wayfix", *arguments], signal_handler_options=SignalHandlerOptions.NO)
         node = make()
     handlers, notices.handlers = notices.handlers, [_RosLog(node)]

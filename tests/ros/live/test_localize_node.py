@@ -1,5 +1,6 @@
 """`wayfix ros localize` in a process of its own, against a real rclpy."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from textwrap import indent
@@ -251,8 +252,30 @@ def test_clicks_and_services(tour):
         assert robot.last("status") != "tracking"
 
 
+def test_it_runs_where_nav2_is_not_installed(tour):
+    Path("sitecustomize.py").write_text(
+        "import sys\nsys.modules.update(dict.fromkeys(['bond', 'nav2_msgs', 'diagnostic_msgs']))"
+    )
+    path = {"PYTHONPATH": os.pathsep.join([str(Path.cwd()), *os.environ.get("PYTHONPATH", "").split(os.pathsep)])}
+    with Nav2("bare", *start_parameters(tour.truth[0]), env=path) as robot:
+        robot.bring_up(tour.grid)
+        assert errors(robot.drive(tour.scans[:10]), tour.truth[:10]).max() < 0.15
+        assert not robot.heard["bond"] + robot.heard["/diagnostics"]
+
+
 def test_bad_input_is_named_once_and_the_node_goes_on(tour):
-    bad = "-p", "max_particles:=-3", "-p", "alpha1:=much", "-p", "transform_tolerance:=.nan", "-p", "whatever:=[1,2]"
+    bad = (
+        "-p",
+        "max_particles:=-3",
+        "-p",
+        "alpha1:=much",
+        "-p",
+        "transform_tolerance:=.nan",
+        "-p",
+        "whatever:=[1,2]",
+        "-p",
+        "empty:=[]",
+    )
     with Nav2("faults", *bad, *start_parameters(tour.truth[0])) as robot:
         robot.bring_up(tour.grid)
         for name in ("max_particles", "alpha1", "transform_tolerance"):
