@@ -8,7 +8,8 @@ from wayfix.errors import InputError
 from wayfix.geometry.space import Space
 from wayfix.models.model import Model, Motion, Sensor
 from wayfix.numerics.arrays import square_root
-from wayfix.numerics.lanes import Record, padded, record_reader
+from wayfix.numerics.lanes import padded, record_reader
+from wayfix.numerics.records import Record
 from wayfix.typedefs import Array
 
 _NO_CONSTANTS = np.zeros(1)

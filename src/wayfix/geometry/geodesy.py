@@ -29,9 +29,13 @@ class LocalFrame:
 
     def to_local(self, lat: Real, lon: Real) -> tuple[Any, Any]:
         """East and north in metres, for numbers or arrays."""
-        bearing, _, distance = _wgs84().inv(*self._origin(lat), lon, lat)
-        bearing = np.radians(bearing)
-        return distance * np.sin(bearing), distance * np.cos(bearing)
+        return self.project(lat, lon)[:2]
+
+    def project(self, lat: Real, lon: Real) -> tuple[Any, Any, Any]:
+        """East and north, and the angle [rad] that turns a yaw on the plane into one from true east there."""
+        bearing, onward, distance = _wgs84().inv(*self._origin(lat), lon, lat, return_back_azimuth=False)
+        angle = np.radians(bearing)
+        return distance * np.sin(angle), distance * np.cos(angle), np.radians(bearing - onward)
 
     def to_earth(self, east: Real, north: Real) -> tuple[Any, Any, Any]:
         """Latitude and longitude, and the angle [rad] that turns a yaw on the plane into one from true east there."""

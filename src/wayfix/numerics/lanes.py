@@ -7,9 +7,8 @@ LLVM maps a vector onto whatever registers the processor has. All but `padded` i
 
 import math
 import operator
-from collections.abc import Callable, Hashable
-from functools import cache
-from typing import Any, TypeVar, cast, get_type_hints
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -21,27 +20,13 @@ from numba.core.imputils import _IternextResult as IternextResult
 from numba.core.typing import Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from wayfix.numerics.records import Record
 from wayfix.typedefs import Array
 
-R = TypeVar("R", bound="Record")
+R = TypeVar("R", bound=Record)
 LANES = 8
 _DOUBLE, _WORD = ir.DoubleType(), ir.IntType(64)
 _VECTOR = ir.VectorType(_DOUBLE, LANES)
-
-
-class Record:
-    """Memory with named fields, which a subclass lists as `int` or `float` annotations. Kernels take its address."""
-
-    @classmethod
-    def allocate(cls, **fields: float) -> Array:
-        """An array of one record. Fields that are not given are zero."""
-        layout = _layout(cast(Hashable, cls))
-        return np.array([tuple(fields.get(name, 0) for name in layout.names or ())], layout)
-
-
-@cache
-def _layout(kind: Hashable) -> np.dtype[np.void]:
-    return np.dtype(list(get_type_hints(kind).items()))
 
 
 def padded(*shape: int) -> Array:
@@ -205,7 +190,7 @@ def _set(context: BaseContext, builder: ir.IRBuilder, _: object, values: list[ir
 
 def record_reader(kind: type[R] | np.dtype[np.void]) -> Callable[[int], R]:
     """A function for kernels that gives the record of this type at an address. Integers are the quickest arguments."""
-    record = from_dtype(kind if isinstance(kind, np.dtype) else _layout(cast(Hashable, kind)))
+    record = from_dtype(kind if isinstance(kind, np.dtype) else kind.layout())
 
     @intrinsic
     def record_at(_: object, address: types.Type) -> Any:

@@ -7,8 +7,9 @@ from wayfix.filters.kalman.steps import compare, predict, smooth, update
 from wayfix.filters.kalman.workspace import slots, workspace_at
 from wayfix.filters.tables import model_at
 from wayfix.numerics.compiled import helper, kernel
-from wayfix.numerics.lanes import LANES, Record, from_row, matrix_at, record_reader, span
+from wayfix.numerics.lanes import LANES, from_row, matrix_at, record_reader, span
 from wayfix.numerics.linalg import copy, copy_exactly
+from wayfix.numerics.records import Record
 from wayfix.typedefs import Array, Matrix
 
 

@@ -6,7 +6,8 @@ from wayfix.filters.tables import SpaceRecord
 from wayfix.geometry import rotations
 from wayfix.geometry.se2 import wrap
 from wayfix.numerics.compiled import helper, routine
-from wayfix.numerics.lanes import Record, record_reader, span
+from wayfix.numerics.lanes import record_reader, span
+from wayfix.numerics.records import Record
 from wayfix.typedefs import Matrix
 
 

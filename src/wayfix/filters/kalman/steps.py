@@ -214,17 +214,26 @@ def smooth(
 @helper
 def revise(work: WorkRecord, mean: Matrix, covariance: Matrix) -> None:
     """The rest of `smooth`, after `linearize`."""
+    difference(slots(work).innovation, slots(work).output_mean, mean, work)
+    revise_by_innovation(work, covariance, work.tangent_size)
+
+
+@helper
+def revise_by_innovation(work: WorkRecord, covariance: Matrix, m: int) -> None:
+    """The smoother's equations, given the prediction's moments, and in `innovation` the step to the smoothed mean.
+
+    The later belief covers the state's first `m` components.
+    """
     w, n = slots(work), work.tangent_size
     gain = w.cross_covariance  # transposed
-    cholesky(w.factor, w.inverses, w.output_covariance, n)
-    whiten(gain, w.factor, w.inverses, gain, n, n)
-    back_substitute(gain, w.factor, w.inverses, n, n)
-    difference(w.innovation, w.output_mean, mean, work)
-    row_product(shift_of(work), 1.0, 1.0, w.innovation, gain, n, n)
+    cholesky(w.factor, w.inverses, w.output_covariance, m)
+    whiten(gain, w.factor, w.inverses, gain, m, n)
+    back_substitute(gain, w.factor, w.inverses, m, n)
+    row_product(shift_of(work), 1.0, 1.0, w.innovation, gain, m, n)
     apply_shift(work)
-    combine(w.output_covariance, 1.0, covariance, -1.0, w.output_covariance, n, n)
-    multiply(w.spare, w.output_covariance, gain, n, n, n)
-    multiply_add(w.posterior, 1.0, w.covariance, 1.0, transposed(gain), w.spare, n, n, n)
+    combine(w.output_covariance, 1.0, covariance, -1.0, w.output_covariance, m, m)
+    multiply(w.spare, w.output_covariance, gain, m, m, n)
+    multiply_add(w.posterior, 1.0, w.covariance, 1.0, transposed(gain), w.spare, n, m, n)
     mirror(w.covariance, w.posterior, n)
 
 
