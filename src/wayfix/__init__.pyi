@@ -3,7 +3,9 @@ from .core.detections import Labels as Labels
 from .core.drives import DriveLog as DriveLog
 from .core.drives import Fixes as Fixes
 from .core.drives import Imu as Imu
+from .core.drives import Magnetometer as Magnetometer
 from .core.drives import Odometer as Odometer
+from .core.drives import Positions as Positions
 from .core.scans import Laser as Laser
 from .core.scans import LaserLog as LaserLog
 from .core.scans import Scan as Scan

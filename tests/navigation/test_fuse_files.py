@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 import wayfix
 from wayfix.core.drives import GRAVITY, Fixes
+from wayfix.geometry.se3 import compose, in_space
 from wayfix.io.drive_files import read_gps
 from wayfix.io.ros.messages import StampedTransform
 from wayfix.io.ros.writer import BagWriter
@@ -88,6 +89,10 @@ def test_map_tiles_only_when_asked(drive):
 
     assert kinds() == {"scatter"}
     assert kinds(tiles=True) == {"scatter", "scattermap"}
+    page = wayfix.fuse(drive.log, settings={"fuse": {"tiles": True}}).page()
+    streets = next(block for block in page.blocks if "OpenFreeMap" in block.get("caption", ""))
+    assert "© OpenStreetMap contributors" in streets["caption"]
+    assert streets["figures"][0].layout["map"]["style"].startswith("https://tiles.openfreemap.org/")
 
 
 def test_a_local_track_has_no_place_on_the_earth(run, command):
@@ -185,9 +190,9 @@ def test_degrees_are_noticed_even_on_a_straight_highway(data, bias, odometer):
         wayfix.fuse(gps=log.gps, imu=replace(log.imu, gyro=gyro), odometer=log.odometer if odometer else None)
 
 
-def test_an_imu_alone_is_refused(drive):
+def test_a_gyro_alone_is_refused(drive):
     with pytest.raises(wayfix.InputError, match="give a GPS"):
-        wayfix.fuse(imu=drive.log.imu)
+        wayfix.fuse(imu=replace(drive.log.imu, accel=None))
 
 
 def test_nmea_without_dates_and_with_damage(tmp_path):
@@ -259,12 +264,41 @@ def test_a_ros2_bag_with_mounts_on_tf(tmp_path, frame, angles, twist):
             bag.write("/fix", t, bag.message("sensor_msgs/msg/NavSatFix", **fields))
     settings = {"fuse": {"origin": (drive.frame.lat, drive.frame.lon)}}
     result = wayfix.fuse(tmp_path / "bag", reference=drive.truth, settings=settings)
-    assert result.log.antenna == (1.0, 0.5) and result.summary["skipped"] == {"no fix": 1}
+    assert result.log.antenna == (1.0, 0.5, 1.5) and result.summary["skipped"] == {"no fix": 1}
     np.testing.assert_allclose(result.log.gps.std, 0.2)
     np.testing.assert_allclose(
         mount.apply([result.summary["imu_forward"], result.summary["imu_up"]]), [[1, 0, 0], [0, 0, 1]], atol=1e-5
     )
     assert np.hypot(*(result.track.poses[-1] - drive.truth.at(result["t"][-1:])[0])[:2]) < 0.4
+
+
+@pytest.mark.parametrize("twist", [1, 0])
+@pytest.mark.parametrize("yaw", [np.pi / 2, np.pi])
+def test_odometry_of_a_turned_child_frame_is_the_bases(tmp_path, yaw, twist):
+    place, speed, turn = (0.4, 0.3, yaw), 1.0, 0.2
+    seen = Rotation.from_euler("z", -yaw).apply([speed - turn * place[1], turn * place[0], 0])
+    with BagWriter(tmp_path / "bag") as bag:
+        bag.transforms([StampedTransform(0, "base_link", "axle", in_space(place))], static=True)
+        for t in np.arange(1, 6, 0.05):
+            base = in_space((np.sin(turn * t) / turn, (1 - np.cos(turn * t)) / turn, turn * t))
+            pose = StampedTransform(t, "odom", "axle", compose(base, in_space(place)))
+            bag.odometry("/odom", pose, twist * np.array([*seen[:2], turn]))
+    wheels = wayfix.fuse(tmp_path / "bag").log.odometer
+    np.testing.assert_allclose([wheels.speed - speed, wheels.turn_rate - turn], 0, atol=1e-6)
+
+
+def test_a_bags_magnetometer_is_turned_into_the_imus_frame(tmp_path):
+    with BagWriter(tmp_path / "bag") as bag:
+        frames = {"imu": in_space((0, 0, 0)), "compass": in_space((0, 0, np.pi / 2))}
+        bag.transforms([StampedTransform(0, "base_link", *pair) for pair in frames.items()], static=True)
+        for t in np.arange(1, 6, 0.05):
+            write_imu(bag, t, (1e-4, 0, 0), (0, 0, GRAVITY))
+            field = bag.message("geometry_msgs/msg/Vector3", x=0.0, y=-2e-5, z=-4e-5)
+            fields = {"magnetic_field": field, "magnetic_field_covariance": np.zeros(9)}
+            bag.write(
+                "/mag", t, bag.message("sensor_msgs/msg/MagneticField", header=bag.header(t, "compass"), **fields)
+            )
+    assert wayfix.fuse(tmp_path / "bag")["yaw"][-1] == pytest.approx(np.pi / 2, abs=0.02)  # x faces north
 
 
 def test_a_mount_that_gravity_contradicts_is_refused(command, data):
@@ -319,6 +353,7 @@ def test_the_gps_study(command, open_report, capsys):
 def test_the_manual(run_snippets, data):
     files = {f"{name}.csv": data / f"highway/{name}.csv" for name in ("gps", "imu", "odometer", "reference")}
     files |= {"drive.bag": data / "husky/husky.bag", "drive.nmea": data / "gps/TrimbleR2SampleData.txt"}
+    files |= {"rover.pos": data / "rtk-drive/gps.pos", "rover-imu.csv": data / "rtk-drive/imu.csv"}
     names = run_snippets("docs/fuse.md", files)
     assert names["now"].lat == pytest.approx(names["result"]["lat"][-1], abs=1e-4)
 

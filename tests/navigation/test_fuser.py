@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from navigation.drives import feed, readings
 
 import wayfix
 from wayfix.sim.vehicle import town_drive
@@ -10,27 +11,11 @@ def log():
     return town_drive(30, seed=1).log
 
 
-def events(log, late=0.0):
-    """In the order of arrival, with fixes `late`."""
-    found = [(t, "imu", t, gyro, accel) for t, gyro, accel in zip(log.imu.t, log.imu.gyro, log.imu.accel, strict=True)]
-    found += [(t, "odometer", t, speed) for t, speed in zip(log.odometer.t, log.odometer.speed, strict=True)]
-    found += [
-        (fix[0] + late, "gps", *fix) for fix in zip(log.gps.t, log.gps.lat, log.gps.lon, log.gps.std, strict=True)
-    ]
-    return sorted(found, key=lambda event: event[0])
-
-
-def feed(fuser, events):
-    for _, sensor, *reading in events:
-        getattr(fuser, f"add_{sensor}")(*reading)
-    return fuser
-
-
 @pytest.mark.parametrize("late", [0, 0.35])
 def test_live_equals_the_whole_log_however_late_the_fixes(log, late):
     whole = wayfix.fuse(log)
     t = whole["t"][-1]
-    live = feed(wayfix.Fuser(), [event for event in events(log, late) if event[2] <= t]).estimate(t)
+    live = feed(wayfix.Fuser(), [event for event in readings(log, late) if event.t <= t]).estimate(t)
     for name in ("lat", "lon", "east", "north", "yaw", "speed", "var_yaw", "gps_age"):
         assert getattr(live, name) == pytest.approx(whole[name][-1], abs=1e-9)
     np.testing.assert_allclose(live.covariance, whole.track.covariances[-1], rtol=1e-9)
@@ -39,15 +24,15 @@ def test_live_equals_the_whole_log_however_late_the_fixes(log, late):
 def test_asking_changes_nothing_and_predicts_ahead(log):
     asked = wayfix.Fuser()
     assert asked.estimate() is None
-    for event in events(log)[:2000]:
+    for event in readings(log)[:2000]:
         feed(asked, [event]).estimate()
     now, ahead = asked.estimate(), asked.estimate(asked.estimate().t + 0.2)
-    assert now[:7] == feed(wayfix.Fuser(), events(log)[:2000]).estimate()[:7]
+    assert now[:7] == feed(wayfix.Fuser(), readings(log)[:2000]).estimate()[:7]
     assert np.hypot(ahead.east - now.east, ahead.north - now.north) == pytest.approx(0.2 * now.speed, rel=0.05)
 
 
 def test_bad_readings_leave_the_filter_as_it_was(log):
-    fuser = feed(wayfix.Fuser(history=1), events(log)[:1500])
+    fuser = feed(wayfix.Fuser(history=1), readings(log)[:1500])
     before = fuser.estimate()
     assert not fuser.add_odometer(before.t - 2, 1.0) and fuser.dropped == 1
     assert not fuser.add_gps(before.t, np.nan, np.nan)

@@ -105,7 +105,9 @@ def test_husky_predicts_withheld_fixes_better_than_its_wheels(husky, mount):
             seen = np.flatnonzero(~held[:row])[-25:]
             turn = np.vdot(rolled[seen] - rolled[seen].mean(), fixes[seen] - fixes[seen].mean())
             theirs.append(fixes[seen[-1]] + turn / abs(turn) * (rolled[row] - rolled[seen[-1]]) - fixes[row])
-    assert np.linalg.norm(ours) < 0.95 * np.linalg.norm(theirs)
+    ours, theirs = (np.sqrt(np.mean(np.abs(misses) ** 2)) for misses in (ours, theirs))
+    print(f"husky: {ours:.3f} m; the wheels alone {theirs:.3f} m")
+    assert ours < 0.95 * theirs
 
 
 @pytest.mark.parametrize("name", ["NmeaSampleData.txt", "TrimbleR2SampleData.txt"])

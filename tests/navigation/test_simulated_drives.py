@@ -1,10 +1,9 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from navigation.drives import NO_TUNNEL, SHARP, errors, fused, moved, nees, offsets, steady_drive
 from pyproj import Geod
-from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
 import wayfix
@@ -15,33 +14,6 @@ from wayfix.geometry.geodesy import LocalFrame
 from wayfix.geometry.se2 import between, wrap
 from wayfix.sim.route import follow, velocities
 from wayfix.sim.vehicle import CarSensors, town_drive
-
-NO_TUNNEL = (0, 0)
-SHARP = CarSensors(gps_scatter=0.3, gps_drift=0.1)
-
-
-def fused(drive, options=None, **changes):
-    settings = {"fuse": {"origin": (drive.frame.lat, drive.frame.lon), **(options or {})}}
-    return wayfix.fuse(replace(drive.log, **changes), reference=drive.truth, settings=settings)
-
-
-def offsets(result):
-    return result.track.poses[:, :2] - result.reference.at(result["t"])[:, :2]
-
-
-def errors(result, start=0, end=np.inf):
-    return np.hypot(*offsets(result).T)[(result["t"] >= start) & (result["t"] < end)]
-
-
-def nees(result):
-    return np.einsum("ni,nij,nj->n", offsets(result), np.linalg.inv(result.track.covariances), offsets(result))
-
-
-def moved(drive, east, north):
-    gps = drive.log.gps
-    x, y = drive.frame.to_local(gps.lat, gps.lon)
-    lat, lon, _ = drive.frame.to_earth(x + east, y + north)
-    return replace(gps, lat=lat, lon=lon)
 
 
 @pytest.mark.parametrize("smooth", [False, True])
@@ -231,21 +203,6 @@ def test_500_kilometres_across_the_date_line_stay_true(origin):
     assert np.hypot(result["east"][-1], result["north"][-1]) == pytest.approx(30 * result["t"][-1], abs=1)
     assert result["true_yaw"][-1] == pytest.approx(wrap(np.radians(270 - back[-1])), abs=1e-3)
     assert result["lon"][-1] < 0 and not result.rejected.any()
-
-
-def steady_drive(t, speed, turn_rate, gps_rate, gps_std, seed=0, delay=0.0):
-    """The exact path at the times `t`, with white noise on its fixes and wheels."""
-    random, frame, step = np.random.default_rng(seed), LocalFrame(-33.9, 151.2), t[1] - t[0]
-    yaw = 2 + cumulative_trapezoid(turn_rate, t, initial=0)
-    path = cumulative_trapezoid(speed * np.exp(1j * yaw), t, initial=0)
-    stamps = np.arange(0.5, t[-1], 1 / gps_rate)
-    fixes = np.interp(stamps - delay, t, path) + random.normal(0, gps_std, (len(stamps), 2)) @ [1, 1j]
-    gps = Fixes(stamps, *frame.to_earth(fixes.real, fixes.imag)[:2], std=gps_std)
-    gyro = random.normal([0, 0, 0.02], 0.005, (len(t), 3)) + np.outer(turn_rate, [0, 0, 1])
-    accel = np.column_stack([np.gradient(speed, step), speed * turn_rate, GRAVITY + 0 * t])
-    wheels = Odometer(t, speed + random.normal(0, 0.02, len(t)) * (speed != 0))
-    log = DriveLog(gps, Imu(t, gyro, random.normal(accel, 0.1)), wheels)
-    return SimpleNamespace(log=log, frame=frame, truth=Trajectory(t, np.column_stack([path.real, path.imag, yaw])))
 
 
 T = np.arange(0, 150, 0.02)

@@ -1,8 +1,12 @@
-"""Refuse readings that would give a wrong track: clocks that differ, wrong units, and a gyro with the wrong sign."""
+"""Refuse a log that is set up wrongly as a whole: clocks that differ, wrong units, and a gyro with the wrong sign.
 
+No reading is changed here. Faults that come and go are the filter's to find, so that a live run finds them too.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,79 +15,109 @@ from wayfix.console import notices
 from wayfix.core.drives import GRAVITY, DriveLog, Fixes, Imu, Odometer
 from wayfix.core.units import UNITS
 from wayfix.errors import InputError
+from wayfix.geometry import rotations
 from wayfix.geometry.geodesy import LocalFrame
 from wayfix.geometry.se2 import wrap
-from wayfix.navigation.signals import LONGEST_HOLD
-from wayfix.navigation.vehicle_filter import axes_of
+from wayfix.navigation.priors import ACCEL_RANGE, FIRST_TILT, GYRO_RANGE, LONGEST_HOLD, STILL
 from wayfix.numerics.series import running_integral
 from wayfix.settings.fuse import FuseSettings
 from wayfix.typedefs import Array
 
-FASTEST_TURN, FASTEST_SPEED = 7.0, 150.0
-"""What no ground vehicle keeps up [rad/s, m/s]."""
-_CHORD, _MOST_CHORDS, _FEWEST_CHORDS = 25.0, 1500, 8
-_LONGEST_OFFSET = 60
+FASTEST_TURN = 7.0
+"""rad/s. Nothing keeps up more for whole seconds."""
+WRONG_UNIT, WRONG_SIZE = 1.4, 1.12
+"""Ratios of two speeds. The nearest units are 1.6 apart, and tyres differ by a few percent."""
+CLEARLY = 2.5
+"""How many times better a mended log must fit than the one given, for that to be called wrong."""
+_CHORD = 25.0
+"""Metres, over which a GPS's error hardly matters."""
+_MOST_CHORDS, _FEWEST_CHORDS, _LONGEST_OFFSET = 1500, 8, 60
+
+
+class _Turning(NamedTuple):
+    source: str
+    t: Array
+    rates: Array
+    remedy: str
+    """For a rate in degrees."""
 
 
 def checked(log: DriveLog, options: FuseSettings) -> DriveLog:
-    """The log without the signals that hold nothing, and with the mounts that the options give."""
-    imu, wheels = log.imu and _live_imu(log.imu), log.odometer and _live_wheels(log.odometer)
+    """The log without the sensors that hold nothing, and with the clock offset and mounts that the options give."""
+    warnings = list(log.warnings)
+    imu, wheels = log.imu and _live_imu(log.imu, warnings), log.odometer
     gps = log.gps and replace(log.gps, t=log.gps.t + options.gps_clock_offset)
-    log = replace(
-        log, gps=gps or None, imu=imu or None, odometer=wheels or None, antenna=options.antenna or log.antenna
-    )
-    if not (gps or (wheels and (np.isfinite(wheels.turn_rate).any() or (imu and np.isfinite(imu.gyro).any())))):
-        raise InputError("give a GPS; or, for a local track, an odometer with a gyro or a turn rate of its own")
+    places = log.positions and replace(log.positions, t=log.positions.t + options.gps_clock_offset)
+    log = replace(log, gps=gps or None, imu=imu or None, odometer=wheels or None, positions=places or None)
+    _check_sensors(log)
     _check_times(log)
-    up, log = _upright(log, options)
-    turns = [(wheels.source, wheels.t, wheels.turn_rate, "put [deg/s] after the column's name")] if wheels else []
-    if imu:
-        turns.append((imu.source, imu.t, np.nan_to_num(imu.gyro) @ up, "give --gyro-unit deg/s"))
-    chords = _Chords(gps) if gps and (imu or wheels) else None
+    up, mount = _upright(log, options, warnings)
+    chords = _Chords(gps) if gps else None
+    if gps and chords and not _velocity_fits(gps, chords):
+        warnings.append(f"{gps.source}: its velocity is not used, as it does not match its fixes; is it in m/s?")
+        log = replace(log, gps=replace(gps, velocity=None))
     if wheels:
-        _check_speed(wheels, chords)
-    for source, t, rates, remedy in turns:
-        _check_turns(source, t, np.nan_to_num(rates), remedy, chords, wheels or None)
-    return log
+        _check_speed(wheels, chords, warnings)
+        turning = _Turning(wheels.source, wheels.t, wheels.turn_rate, "put [deg/s] after the column's name")
+        _check_turns(turning, chords, wheels)
+    if imu and chords and not (mount or len(_some_forces(imu))):
+        _check_level(imu, chords)
+    if imu:
+        rates = np.nan_to_num(imu.gyro[:, :2]) @ up[:2] + imu.gyro[:, 2] * up[2]
+        _check_turns(_Turning(imu.source, imu.t, rates, "give --gyro-unit deg/s"), chords, wheels or None)
+    for warning in dict.fromkeys(warnings):
+        notices.warning(warning)
+    return replace(
+        log, antenna=options.antenna or log.antenna, imu_mount=mount, warnings=tuple(dict.fromkeys(warnings))
+    )
 
 
-def _without_glitches(values: Array, limit: float) -> Array:
-    """A few impossible values, such as a driver's 65535 for "none", count as missing. Many mean a wrong unit."""
-    wild = np.abs(values) > limit
-    if not wild.any():
-        return values
-    return np.where(wild if wild.mean() < 0.01 else np.abs(values) > 1e9, np.nan, values)
+def _sound(t: Array, values: Array, limit: float) -> tuple[Array, Array]:
+    """Without what is missing, or a glitch. Many values past the `limit` mean a wrong unit, and those stay."""
+    known, within = np.isfinite(values), np.abs(values) <= limit
+    kept = within if 100 * (known & ~within).sum() < known.sum() else known
+    return (t, values) if kept.all() else (t[kept], values[kept])
 
 
-def _live_imu(imu: Imu) -> Imu | None:
+def _some_forces(imu: Imu) -> Array:
+    some = imu.accel[np.isfinite(imu.accel[:, 2])]
+    some = some[:: len(some) // 20_000 + 1]
+    return some[np.isfinite(some).all(1) & some.any(1)]
+
+
+def _live_imu(imu: Imu, warnings: list[str]) -> Imu | None:
     """Drivers fill what they do not measure with zeros."""
-    blocks = _without_glitches(imu.gyro, 3 * FASTEST_TURN), _without_glitches(imu.accel, 20 * GRAVITY)
-    gyro, accel = (block if np.nan_to_num(block).any() else None for block in blocks)
-    if accel is not None:
-        some = accel[:: len(accel) // 20_000 + 1]
-        size = float(np.linalg.norm(np.nanmedian(some, axis=0)))
-        if 0.85 < size < 1.15:
-            raise InputError(
-                f"{imu.source}: gravity reads {size:.2f}, so the accelerometer is in g; give --accel-unit g"
-            )
+    gyro, accel = imu.gyro if np.nan_to_num(imu.gyro).any() else None, None
+    if len(forces := _some_forces(imu)):
+        size, accel = float(np.median(np.linalg.norm(forces, axis=1))), imu.accel
+        if 1 / WRONG_SIZE < size < WRONG_SIZE and np.linalg.norm(np.median(forces, axis=0)) > 0.5:
+            raise InputError(f"{imu.source}: gravity reads {size:.2f}, as if it were in g; give --accel-unit g")
         if size > 2 * GRAVITY:
             raise InputError(f"{imu.source}: gravity reads {size:.0f}; give the accelerometer's readings in m/s²")
         if size < 0.5 * GRAVITY:
-            notices.warning(f"{imu.source}: the accelerometer is not used, as its readings lack gravity")
+            warnings.append(f"{imu.source}: the accelerometer is not used, as its readings lack gravity")
             accel = None
     return None if gyro is None and accel is None else replace(imu, gyro=gyro, accel=accel)
 
 
-def _live_wheels(wheels: Odometer) -> Odometer:
-    speed, turn_rate = (
-        _without_glitches(wheels.speed, FASTEST_SPEED),
-        _without_glitches(wheels.turn_rate, 3 * FASTEST_TURN),
-    )
-    wheels = replace(wheels, speed=speed, turn_rate=turn_rate)
-    if not np.isfinite(wheels.speed).any():
+def _check_sensors(log: DriveLog) -> None:
+    imu, wheels = log.imu, log.odometer
+    gyro, accel = (bool(imu and np.isfinite(getattr(imu, name)).any()) for name in ("gyro", "accel"))
+    if wheels and not np.isfinite(wheels.speed).any():
         raise InputError(f"{wheels.source}: it holds no speed")
-    wheels = wheels if np.isfinite(wheels.speed).all() else wheels[np.isfinite(wheels.speed)]
-    return wheels if np.nan_to_num(wheels.turn_rate).any() else replace(wheels, turn_rate=None)
+    if log.gps and log.positions:
+        raise InputError("give either a GPS or positions: their frames are not the same")
+    if log.positions and not np.isfinite(log.positions.x + log.positions.y).all():
+        raise InputError(f"{log.positions.source}: each needs a finite x and y")
+    if not (
+        log.gps or log.positions or (gyro and accel) or (wheels and (gyro or np.nan_to_num(wheels.turn_rate).any()))
+    ):
+        raise InputError(
+            "give a GPS or positions; for a local track, an odometer with a gyro or a turn rate of its own; "
+            "or, for orientation alone, a gyro with an accelerometer"
+        )
+    if log.magnetometer and not (imu or wheels):
+        raise InputError(f"{log.magnetometer.source}: a magnetometer needs an IMU or an odometer beside it")
 
 
 def _check_times(log: DriveLog) -> None:
@@ -95,11 +129,11 @@ def _check_times(log: DriveLog) -> None:
                     f"{motion.source}: its readings are {gap:g} s apart, too far to steer by; "
                     "if its times are not seconds, put their unit after the column's name, as in t [ms]"
                 )
-            if not gap and gaps.max() >= 1 and np.mean(gaps > 0) < 0.3 and not (motion.t % 1).any():
+            if not gap and gaps.max() >= 1 and 3 * np.mean(gaps > 0) < 1 and not (motion.t % 1).any():
                 raise InputError(
                     f"{motion.source}: its times are whole seconds, shared by many rows; export them in full"
                 )
-    streams: list[Any] = [readings for readings in (log.gps, log.imu, log.odometer) if readings]
+    streams = [one for one in (log.gps, log.positions, log.imu, log.odometer, log.magnetometer) if one]
     for a, b in combinations(streams, 2):
         if a.t[0] > b.t[-1] or b.t[0] > a.t[-1]:
             raise InputError(
@@ -108,20 +142,20 @@ def _check_times(log: DriveLog) -> None:
             )
 
 
-def _upright(log: DriveLog, options: FuseSettings) -> tuple[Array, DriveLog]:
-    """The IMU's up axis, and the log with a mount that agrees with gravity."""
+def _upright(log: DriveLog, options: FuseSettings, warnings: list[str]) -> tuple[Array, tuple[float, ...] | None]:
+    """The IMU's up axis, and its mount if that agrees with gravity."""
     mount = options.imu_mount or log.imu_mount
-    up = axes_of(mount)[2]
-    if log.imu and np.isfinite(log.imu.accel).any():
-        force = np.nanmedian(log.imu.accel[:: len(log.imu) // 20_000 + 1], axis=0)
+    up = np.array(rotations.rotate(rotations.conjugate(rotations.from_euler(*(mount or (0,) * 6)[3:])), (0, 0, 1.0)))
+    if log.imu and len(forces := _some_forces(log.imu)):
+        force = np.median(forces, axis=0)
         stated, up = up, force / np.linalg.norm(force)
         if mount and (angle := np.degrees(np.arccos(np.clip(up @ stated, -1, 1)))) > 30:
             fault = f"{log.imu.source}: gravity lies {angle:.0f}° from where the IMU's mount puts it"
             if options.imu_mount:
                 raise InputError(f"{fault}; give roll, pitch and yaw in radians, or leave the mount out")
-            notices.warning(f"{fault}, so tf is set aside and the mount is learned")
+            warnings.append(f"{fault}, so the log's mount is set aside and it is learned")
             mount = None
-    return up, replace(log, imu_mount=mount)
+    return up, mount
 
 
 class _Chords:
@@ -134,89 +168,153 @@ class _Chords:
         first = np.arange(0, len(t), len(t) // _MOST_CHORDS + 1)
         for seconds in (2, 4, 8, 16, 32):
             second = np.searchsorted(t, t[first] + seconds).clip(max=len(t) - 1)
-            if np.quantile(np.abs(places[second] - places[first]), 0.6) > _CHORD:
+            if np.percentile(np.abs(places[second] - places[first]), 60) > _CHORD:
                 break
         rows = np.array([first, second, np.searchsorted(t, t[second] + seconds).clip(max=len(t) - 1)])
         spans, lines = np.diff(t[rows], axis=0), np.diff(places[rows], axis=0)
         kept = ((spans >= seconds) & (spans < 2 * seconds + 2)).all(0)
         self.t, self.lines = t[rows][:, kept], lines[:, kept]
-        between = np.rint(np.linspace(first, second, 5)[:, kept]).astype(int)
-        self.paths = np.abs(np.diff(places[between], axis=0)).sum(0)
-        """The length of the way along each first line, which follows its curves but also some of its noise."""
+        knots = np.rint(np.linspace(rows[:2, kept], rows[1:, kept], 5)).astype(int)
+        self.knots, self.legs = t[knots], np.abs(np.diff(places[knots], axis=0))
+        """Each line's way in four legs, which follow its curves but also some of its noise: (5 or 4, 2, n)."""
+        self.turns = wrap(np.diff(np.angle(self.lines), axis=0)[0])
         self.long = (np.abs(self.lines) > 0.5 * _CHORD).all(0)
 
     def within(self, t: Array, margin: float = 0.0) -> Array:
         """Those that a sensor with these times covers, with no gap."""
+        if not len(t):
+            return np.zeros_like(self.long)
         gaps = np.append(0, np.cumsum(np.diff(t) > LONGEST_HOLD))
         before, after = (np.interp(end, t, gaps, -1, -2) for end in (self.t[0] - margin, self.t[2] + margin))
         return (before == after) & (before >= 0)
 
+    def sensed(self, rows: Array, t: Array, swept: Array, offset: float = 0.0) -> Array:
+        """The turns from line to line by a gyro, whose heading's integral is `swept`, less any steady bias."""
+        knots = self.knots[..., rows]
+        headings = np.diff(np.interp(knots + offset, t, swept), axis=0) / np.diff(knots, axis=0).clip(1e-6)
+        return self._less_bias(rows, self._change(rows, headings))
 
-def _check_speed(wheels: Odometer, chords: _Chords | None) -> None:
-    travelled = running_integral(wheels.t, np.abs(wheels.speed))
-    if chords and (usable := chords.long & chords.within(wheels.t)).sum() >= _FEWEST_CHORDS:
-        _check_clock(wheels, travelled, chords)
-        rolled = np.diff(np.interp(chords.t[:2, usable], wheels.t, travelled), axis=0)[0]
+    def unbiased(self, rows: Array, sensed: Array | float = 0.0) -> Array:
+        """What a gyro with any steady bias leaves unexplained of the turns."""
+        return self._less_bias(rows, self.turns[rows] - sensed)
+
+    def _less_bias(self, rows: Array, turns: Array) -> Array:
+        seconds = self._change(rows, (self.knots[1:, :, rows] + self.knots[:-1, :, rows]) / 2)
+        return turns - np.median(turns / seconds) * seconds
+
+    def _change(self, rows: Array, values: Array) -> Array:
+        """From the first line to the second. A line points along the mean heading over its distance, not its time."""
+        return np.diff(np.average(values, 0, self.legs[..., rows]), axis=0)[0]
+
+
+def _velocity_fits(gps: Fixes, chords: _Chords) -> bool:
+    t, velocity = _sound(gps.t, gps.velocity[:, 0] + 1j * gps.velocity[:, 1], ACCEL_RANGE)
+    if (usable := chords.long & chords.within(t)).sum() < _FEWEST_CHORDS:
+        return True
+    east, north = (
+        np.interp(chords.t[:2, usable], t, running_integral(t, part)) for part in (velocity.real, velocity.imag)
+    )
+    ratios = np.diff(east + 1j * north, axis=0)[0] / chords.lines[0, usable]
+    return bool(np.median(np.abs(ratios - 1)) < 1 - 1 / WRONG_UNIT)
+
+
+def _check_speed(wheels: Odometer, chords: _Chords | None, warnings: list[str]) -> None:
+    t, speed = _sound(wheels.t, np.abs(wheels.speed), ACCEL_RANGE)
+    travelled = running_integral(t, speed)
+    # Wheels that read nothing while the GPS moves are dead, and say nothing of their unit.
+    if chords and (usable := chords.long & chords.within(t[speed > STILL])).sum() >= _FEWEST_CHORDS:
+        rolled = np.diff(np.interp(chords.t[:2, usable], t, travelled), axis=0)[0]
+        _check_speed_clock(wheels.source, t, travelled, chords)
         # Curves lengthen the wheels' path, and noise the GPS's, so each way is judged by its safer length and quartile.
-        by_path, by_line = rolled / chords.paths[usable], rolled / np.abs(chords.lines[0, usable])
-        low, ratio, high = np.quantile(by_path, 0.25), np.median(by_line), np.quantile(by_line, 0.75)
+        by_path, by_line = rolled / chords.legs[:, 0, usable].sum(0), rolled / np.abs(chords.lines[0, usable])
+        low, ratio, high = np.percentile(by_path, 25), np.median(by_line), np.percentile(by_line, 75)
         fault = f"{wheels.source}: the speed is {ratio:.3g} times the GPS's"
-        if low > 1.4 or high < 0.7:
-            units = [unit for unit in ("km/h", "mph", "knots") if abs(ratio * UNITS["m/s"][unit] - 1) < 0.07]
+        if low > WRONG_UNIT or high < 1 / WRONG_UNIT:
+            miss, unit = min((abs(ratio * UNITS["m/s"][unit] - 1), unit) for unit in ("km/h", "mph", "knots"))
             raise InputError(
-                f"{fault}, as if in {units[0]}; give --speed-unit {units[0]}"
-                if units
+                f"{fault}, as if in {unit}; give --speed-unit {unit}"
+                if miss < WRONG_SIZE - 1
                 else f"{fault}; give it in m/s, or name its unit with --speed-unit"
             )
-        if low > 1.12 or high < 0.89:
-            notices.warning(f"{fault}; check the wheels' size, or raise fuse.wheel_scale_std")
-    if (top := np.quantile(np.abs(wheels.speed), 0.99)) > FASTEST_SPEED:
+        if low > WRONG_SIZE or high < 1 / WRONG_SIZE:
+            warnings.append(f"{fault}; check the wheels' size, or raise fuse.wheel_scale_std")
+    if (top := np.percentile(speed, 99)) > ACCEL_RANGE:
         raise InputError(f"{wheels.source}: the speed reaches {top:.0f}; give it in m/s, or give --speed-unit km/h")
 
 
-def _check_clock(wheels: Odometer, travelled: Array, chords: _Chords) -> None:
-    """Clocks may overlap and still differ, as GPS time does from UTC by 18 s. The speeds then match once shifted."""
-    reach = min(_LONGEST_OFFSET, np.ptp(wheels.t) / 3)
-    usable = chords.within(wheels.t, reach)
-    lengths = np.abs(chords.lines[0, usable])
-    if len(lengths) < 2 * _FEWEST_CHORDS or lengths.std() < 3:
+def _check_clock(what: str, seen: Array, misfits: Callable[[float], Array], reach: float) -> None:
+    """Clocks may overlap and still differ, as GPS time does from UTC by 18 s. The readings then match once shifted."""
+    if len(seen) < 2 * _FEWEST_CHORDS:
         return
-    alignment = Alignment(chords.t[0, usable], chords.t[1, usable], lengths[None], wheels.t, travelled[None])
 
     def misfit(offset: float) -> float:
-        rolled = alignment.reported(offset)  # in any unit
-        return float(np.abs(rolled * lengths.sum() / (rolled.sum() + 1e-9) - lengths).mean() + 0.2)
+        return float(np.abs(misfits(offset)).mean())
 
     offset = best_offset(misfit, reach, 0.5)
-    if misfit(best_offset(misfit, 1.0, 0.5)) > 2.5 * misfit(offset):
+    if CLEARLY * misfit(offset) < min(misfit(best_offset(misfit, 1.0, 0.5)), np.abs(seen - seen.mean()).mean()):
         raise InputError(
-            f"{wheels.source}: its speed matches the GPS's only if about {offset:g} s is added to "
-            "the GPS's times; give them one clock, or set fuse.gps_clock_offset"
+            f"{what} matches the GPS's only if about {offset:g} s is added to the GPS's times; "
+            "give them one clock, or set fuse.gps_clock_offset"
         )
 
 
-def _check_turns(
-    source: str, t: Array, rates: Array, remedy: str, chords: _Chords | None, wheels: Odometer | None
-) -> None:
+def _check_speed_clock(source: str, t: Array, travelled: Array, chords: _Chords) -> None:
+    reach = min(_LONGEST_OFFSET, np.ptp(t) / 3)
+    usable = chords.within(t, reach)
+    lengths = np.abs(chords.lines[0, usable])
+    alignment = Alignment(chords.t[0, usable], chords.t[1, usable], lengths[None], t, travelled[None])
+
+    def misfits(offset: float) -> Array:
+        rolled = alignment.reported(offset)  # in any unit
+        return np.abs(rolled * lengths.sum() / (rolled.sum() + 1e-9) - lengths) + _CHORD / 100
+
+    _check_clock(f"{source}: its speed", lengths, misfits, reach)
+
+
+def _check_level(imu: Imu, chords: _Chords) -> None:
+    """With no gravity to go by, a gyro's z is taken to be up. The axis that it turns about in bends must agree."""
+    imu = imu[(np.abs(imu.gyro) <= GYRO_RANGE).all(1)]
+    if (usable := chords.long & chords.within(imu.t) & (np.abs(chords.turns) < 2)).sum() < _FEWEST_CHORDS:
+        return
+    swept = [running_integral(imu.t, running_integral(imu.t, rates)) for rates in imu.gyro.T]
+    sensed, turns = np.array([chords.sensed(usable, imu.t, each) for each in swept]), chords.unbiased(usable)
+    axis = sensed @ turns
+    x, y, z = axis = axis / (np.linalg.norm(axis) + 1e-12)
+    along = axis @ sensed
+    fits = CLEARLY * np.abs(turns - along * (along @ turns) / (along @ along + 1e-12)).mean() < np.abs(turns).mean()
+    if fits and abs(z) < np.cos(FIRST_TILT):
+        raise InputError(
+            f"{imu.source}: the gyro is tilted by {np.degrees(np.arccos(z)):.0f}°, with no accelerometer to show it; "
+            f"give --imu-mount 0,0,0,{np.arctan2(y, z):.2f},{-np.arcsin(x):.2f},0"
+        )
+
+
+def _check_turns(turning: _Turning, chords: _Chords | None, wheels: Odometer | None) -> None:
+    t, rates = _sound(turning.t, turning.rates, GYRO_RANGE)
+    if len(t) < 2 or not rates.any():
+        return
     heading = running_integral(t, rates)
-    seconds = t[np.unique(np.floor(t), return_index=True)[1]]
+    seconds = t[np.flatnonzero(np.diff(np.floor(t), prepend=-np.inf))]
     steady = np.abs(np.diff(np.interp(seconds, t, heading))) / np.diff(seconds).clip(1)
-    degrees = f"{source}: the turn rate is far too large, as if in degrees a second; {remedy}"
+    degrees = f"{turning.source}: the turn rate is far too large, as if in degrees a second; {turning.remedy}"
     sideways = steady * np.abs(np.interp(seconds[1:], wheels.t, wheels.speed)) if wheels else 0 * steady
-    if len(steady) and (np.quantile(steady, 0.98) > FASTEST_TURN or np.quantile(sideways, 0.9) > 2.5 * GRAVITY):
+    if len(steady) and (np.percentile(steady, 98) > FASTEST_TURN or np.percentile(sideways, 90) > CLEARLY * GRAVITY):
         raise InputError(degrees)
     if not chords or (usable := chords.long & chords.within(t)).sum() < _FEWEST_CHORDS:
         return
-    seen = wrap(np.diff(np.angle(chords.lines[:, usable]), axis=0)[0])
-    ends = chords.t[:, usable]
-    means = np.diff(np.interp(ends, t, running_integral(t, heading)), axis=0) / np.diff(ends, axis=0)
-    sensed = means[1] - means[0]
-    sensed -= np.median(sensed)  # the bias
-    if np.quantile(np.abs(sensed), 0.8) > 15 * (np.quantile(np.abs(seen), 0.8) + 0.001):
+    swept, straight = running_integral(t, heading), np.percentile(np.abs(chords.turns[usable]), 80)
+    if np.percentile(np.abs(chords.sensed(usable, t, swept)), 80) > 15 * straight + 3 * STILL:
         raise InputError(degrees)
-    seen, sensed = (angles[np.abs(seen) < 2] for angles in (seen, sensed))
-    if len(seen) >= _FEWEST_CHORDS and min(seen.std(), sensed.std()) > 0.05 and np.corrcoef(seen, sensed)[0, 1] < -0.7:
+    usable &= np.abs(chords.turns) < 2
+
+    def misfits(offset: float, sign: int = 1) -> Array:
+        return np.abs(chords.unbiased(usable, sign * chords.sensed(usable, t, swept, offset))) + STILL
+
+    if usable.sum() >= _FEWEST_CHORDS and CLEARLY * (misfits(0, -1).mean() + STILL) < misfits(0).mean():
         raise InputError(
-            f"{source}: it turns left where the GPS turns right; a left turn must be positive about the up axis, "
-            "along which an accelerometer at rest reads +9.8"
+            f"{turning.source}: it turns left where the GPS turns right; a left turn must be positive about the up "
+            "axis, along which an accelerometer at rest reads +9.8, or which --imu-mount gives"
         )
+    reach = min(_LONGEST_OFFSET, np.ptp(t) / 3)
+    usable &= chords.within(t, reach)
+    _check_clock(f"{turning.source}: its turning", chords.turns[usable], misfits, reach)

@@ -21,7 +21,7 @@ COMMANDS = {
     "localize": "Find where a robot was on a map, from lidar and odometry.",
     "landmarks": "Localize from odometry and sightings of known landmarks.",
     "track": "Track one object from lidar and radar, or many from a detector.",
-    "fuse": "Fuse GPS, IMU and odometer into a vehicle's track.",
+    "fuse": "Fuse GPS, IMU and more into a track in 3D.",
     "ros": "Run live as a ROS 2 node, in place of AMCL or robot_localization.",
     "simulate": "Write a simulated run, with its map and truth.",
     "survey": "Show where a sensor can and cannot localize on a map.",

@@ -14,6 +14,10 @@ from wayfix.typedefs import Array
 GRAVITY = 9.80665
 SHORTEST_GAP = 20.0
 """A track is broken where rows are more seconds apart than this, and than five usual steps."""
+RTK_FIXED_STD, RTK_FLOAT_STD = 0.02, 0.3
+"""Metres along each axis, for RTK fixes that state only their kind."""
+STATUSES = ("tracking", "coasting", "degraded", "uncertain", "lost")
+FAULTS = ("gps", "imu", "odometer", "magnetometer", "clock")
 
 
 class _Timed:
@@ -68,6 +72,14 @@ class Fixes(_Timed):
     hdop: Any = None
     """Stands in for `std`, where that is missing."""
     source: str = "the GPS"
+    alt: Any = None
+    """Height [m], over the sea or the ellipsoid; the track keeps whichever it is."""
+    alt_std: Any = None
+    velocity: Any = None
+    """East, north and up [m/s], shape (n, 3)."""
+    velocity_std: Any = None
+
+    _WIDE = ("velocity",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -76,6 +88,12 @@ class Fixes(_Timed):
                 f"{self.source}: the fix at t = {self.t[wrong[0]]:.3f} has latitude {self.lat[wrong[0]]:g} and "
                 f"longitude {self.lon[wrong[0]]:g}; give both in decimal degrees, and check that they are not swapped"
             )
+
+
+def velocity_of(speed: Array, course: Array) -> Array:
+    """East, north and an unknown up, from a course in degrees from north. A receiver with none gives 0 or −1."""
+    speed, course = np.where((speed > 0) & (course > 0), speed, np.nan), np.radians(course)
+    return np.column_stack([speed * np.sin(course), speed * np.cos(course), np.full(len(speed), np.nan)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +127,38 @@ class Odometer(_Timed):
 
 
 @dataclass(frozen=True, eq=False)
+class Magnetometer(_Timed):
+    """The magnetic field (n, 3) along the IMU's axes, in any unit. It need not be calibrated.
+
+    >>> Magnetometer(t=[0.0, 0.1], field=[[0, 20, -44]] * 2).field.shape
+    (2, 3)
+    """
+
+    t: Array
+    field: Array
+    source: str = "the magnetometer"
+
+    _WIDE = ("field",)
+
+
+@dataclass(frozen=True, eq=False)
+class Positions(_Timed):
+    """Places [m] in a right-handed frame whose z is up, as from motion capture, UWB or SLAM.
+
+    >>> len(Positions(t=[0.0, 0.1], x=[0.0, 0.1], y=2.0, std=0.01))
+    2
+    """
+
+    t: Array
+    x: Array
+    y: Array
+    z: Any = None
+    std: Any = None
+    """The error along each axis [m]."""
+    source: str = "the positions"
+
+
+@dataclass(frozen=True, eq=False)
 class DriveLog:
     """A vehicle's readings, all on one clock in seconds. Any sensor may be missing.
 
@@ -122,16 +172,21 @@ class DriveLog:
     imu: Imu | None = None
     odometer: Odometer | None = None
     antenna: tuple[float, ...] | None = None
-    """x and y on the base, where the log gives them."""
+    """x, y and perhaps z on the base, where the log gives them."""
     imu_mount: tuple[float, ...] | None = None
     """x, y, z, roll, pitch and yaw on the base, where the log gives them."""
     skipped: dict[str, int] = field(default_factory=dict)
     """How many records the readers left out, by cause."""
+    magnetometer: Magnetometer | None = None
+    positions: Positions | None = None
+    """In place of `gps`."""
+    warnings: tuple[str, ...] = ()
+    """What the readers and checks set aside or doubt."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FusedTrack:
-    """The base's motion, a row for each step. With no GPS, `frame` is None and the track starts at zero."""
+    """The base's motion, a row for each step. With no GPS, `frame` is None."""
 
     frame: LocalFrame | None
     t: Array
@@ -148,12 +203,34 @@ class FusedTrack:
     """The sensors' errors as estimated at each row; only those that the log lets the filter see."""
     dead_reckoning: Array | None
     """East and north (n, 2) by the uncorrected sensors, from the first row that has a sure heading; NaN before."""
+    height: Array
+    """As the fixes give it, or NaN if they give none; from zero in a track with no fixes [m]."""
+    var_height: Array
+    roll: Array
+    pitch: Array
+    """As REP 103 has them: pitch is positive with the nose down [rad]."""
+    var_tilt: Array
+    """Of roll and pitch, on average [rad²]."""
+    odometry: Array
+    """x, y and yaw (n, 3) from zero, summed from velocity and turn rate alone, so that it never jumps."""
+    status: Array
+    """For each row, an index into `STATUSES`."""
+    faults: Array
+    """For each row, a bit for each of `FAULTS` that holds."""
+    explained: Array
+    """For each row, whether the model accounts for the readings."""
 
     def stretches(self) -> list[slice]:
         """The runs of rows between gaps in which the log holds nothing."""
         waits = np.diff(self.t)
         cuts = np.flatnonzero(waits > max(SHORTEST_GAP, 5 * np.median(waits) if len(waits) else 0)) + 1
         return [slice(first, stop) for first, stop in pairwise([0, *cuts.tolist(), len(self.t)])]
+
+    def spans(self, rows: Array) -> list[tuple[float, float]]:
+        """The first and last time of each run of chosen rows. Runs up to a second apart count as one."""
+        chosen = np.flatnonzero(rows)
+        cuts = np.flatnonzero((np.diff(chosen) > 1) & (np.diff(self.t[chosen]) > 1)) + 1
+        return [(float(run[0]), float(run[-1])) for run in np.split(self.t[chosen], cuts) if len(run)]
 
 
 def distances_from(reference: Trajectory, t: Array, places: Array) -> Array:

@@ -22,7 +22,7 @@ _SPELLINGS: dict[str, dict[str, float]] = {
     },
     "m/s2": {"m/s2 m/s/s ms2 ms-2 mps2": 1, "g": 9.80665, "mg": 9.80665e-3},
     "rad": {"rad radians": 1, "deg degrees °": _DEGREE},
-    "deg": {"deg degrees ° °n °e": 1, "rad radians": 1 / _DEGREE},
+    "deg": {"deg degrees ° °n °e": 1, "dege7": 1e-7, "rad radians": 1 / _DEGREE},
     "rad/s": {"rad/s rad/sec rads rads-1 radps 1/s": 1, "deg/s deg/sec degs dps °/s": _DEGREE},
 }
 UNITS = {

@@ -1,7 +1,9 @@
-"""Open a vehicle's readings from a bag, from files, or from both; and the reference that goes with them."""
+"""Open readings from a bag, a ULog, a phone or each sensor's file; and the reference that goes with them."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +11,13 @@ import numpy as np
 
 from wayfix.calibration.drive_checks import checked
 from wayfix.console import notices
-from wayfix.core.drives import DriveLog, Fixes, Imu, Odometer
+from wayfix.core.drives import DriveLog, Fixes, Imu, Magnetometer, Odometer, Positions
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.geometry.geodesy import LocalFrame
-from wayfix.io.drive_files import read_gps, read_imu, read_odometer
+from wayfix.io import drive_files
+from wayfix.io.phone_logs import phone_files, read_phone
+from wayfix.io.px4_logs import read_ulog
 from wayfix.io.ros.bag import Bag, is_bag
 from wayfix.io.ros.drive_log import choose_topics, read_drive_bag
 from wayfix.io.tables.table import read_table
@@ -22,38 +26,54 @@ from wayfix.settings.file import Settings
 from wayfix.settings.fuse import FuseSettings
 from wayfix.typedefs import FilePath
 
+_FILES: dict[str, tuple[type, Callable[[FilePath, FuseSettings], object]]] = {
+    "gyro": (Imu, drive_files.read_gyro),
+    "accel": (Imu, drive_files.read_accel),
+    "odometer": (Odometer, drive_files.read_odometer),
+    "magnetometer": (Magnetometer, drive_files.read_magnetometer),
+    "positions": (Positions, drive_files.read_positions),
+}
+
 
 def open_drive(
     log: FilePath | DriveLog | None, sources: dict[str, Any], settings: Settings
 ) -> tuple[DriveLog, tuple[Path, ...]]:
-    """The checked readings, and a bag's files. A path or readings in `sources` replace the log's for that sensor."""
+    """The checked readings, and the log's files. A path or readings in `sources` replace the log's for that sensor."""
     sources = {sensor: source for sensor, source in sources.items() if source is not None}
-    files: tuple[Path, ...] = ()
+    options, files = settings.fuse, []
+    warnings: list[str] = []
     skipped: Counter[str] = Counter()
     if log is None or isinstance(log, DriveLog):
         drive = log or DriveLog()
+    elif tables := phone_files(Path(log)):
+        drive, files = read_phone(tables, skipped), list(tables.values())
+    elif Path(log).suffix.lower() == ".ulg":
+        drive = read_ulog(Path(log), skipped)
     elif is_bag(log):
-        bag = Bag(log)
-        topics = {sensor: topic for sensor, topic in choose_topics(bag, settings).items() if sensor not in sources}
+        bag, given = Bag(log), {"gps" if sensor == "positions" else sensor for sensor in sources}
+        topics = {sensor: topic for sensor, topic in choose_topics(bag, settings).items() if sensor not in given}
         if not topics:
             raise InputError(f"{bag.path}: no NavSatFix, Imu or Odometry messages to use; {bag.contents()}")
         notices.info("Using " + "; ".join(f"{sensor}: {topic}" for sensor, topic in topics.items()))
-        drive, files = read_drive_bag(bag, topics, settings, skipped), bag.files
+        drive, files = read_drive_bag(bag, topics, settings, skipped), list(bag.files)
     elif "gps" in sources:
-        raise InputError(f"{log}: not a bag; give other files with --gps, --imu and --odometer")
+        raise InputError(f"{log}: not a bag, a ULog or a phone's folder; give other files with --gps, --imu and so on")
     else:
         drive, sources["gps"] = DriveLog(), log
 
-    def read(sensor: str) -> Any:
-        source, options = sources[sensor], settings.fuse
-        if isinstance(source, {"gps": Fixes, "imu": Imu, "odometer": Odometer}[sensor]):
-            return source
-        if sensor == "gps":
-            return read_gps(source, options, skipped)
-        return read_imu(source, options) if sensor == "imu" else read_odometer(source, options)
-
-    readings = {sensor: read(sensor) for sensor in sources}
-    return checked(replace(drive, **readings, skipped=dict(+skipped)), settings.fuse), files
+    readers: dict[str, tuple[type, Callable[..., object]]] = _FILES | {
+        "gps": (Fixes, partial(drive_files.read_gps, skipped=skipped)),
+        "imu": (Imu, partial(drive_files.read_imu, warnings=[] if "gyro" in sources else warnings)),
+    }
+    readings: dict[str, Any] = {"gps": None} if "positions" in sources else {}
+    for sensor, source in sources.items():
+        kind, read = readers[sensor]
+        readings[sensor] = source if isinstance(source, kind) else read(source, options)
+    if readings.keys() & {"gyro", "accel"}:
+        whole = readings.get("imu", drive.imu)
+        readings["imu"] = drive_files.joined(readings.pop("gyro", whole), readings.pop("accel", whole))
+    drive = replace(drive, **readings, skipped=dict(+skipped), warnings=(*drive.warnings, *warnings))
+    return checked(drive, options), tuple(files)
 
 
 def read_track(source: FilePath | Fixes | Trajectory, frame: LocalFrame | None) -> Trajectory:
@@ -63,7 +83,7 @@ def read_track(source: FilePath | Fixes | Trajectory, frame: LocalFrame | None) 
     if not isinstance(source, Fixes):
         if Path(source).suffix.lower() == ".tum" or not _has_latitudes(source):
             return read_tum(source)
-        source = read_gps(source, FuseSettings(), Counter())
+        source = drive_files.read_gps(source, FuseSettings(), Counter())
     if frame is None:
         raise InputError(f"{source.source}: a track with no GPS has no place on the Earth; give a TUM reference")
     return Trajectory(source.t, np.column_stack([*frame.to_local(source.lat, source.lon), np.zeros(len(source))]))

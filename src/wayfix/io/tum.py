@@ -3,9 +3,9 @@
 import numpy as np
 
 from wayfix.core.trajectory import Trajectory
-from wayfix.geometry.rotations import from_yaw, yaw_of
+from wayfix.geometry.rotations import from_euler, from_yaw, yaw_of
 from wayfix.io.tables.table import Column, Table, read_table, write_table
-from wayfix.typedefs import FilePath
+from wayfix.typedefs import Array, FilePath
 
 _NAMES = {
     "t": ("t", "time", "timestamp", "stamp"),
@@ -50,3 +50,11 @@ def write_tum(path: FilePath, trajectory: Trajectory) -> None:
     zero = np.zeros(len(track), dtype=np.int8)
     columns = dict(zip(_NAMES, (track.t, x, y, zero, zero, zero, *from_yaw(yaw)[2:]), strict=True))
     write_table(path, columns, {"x": 6, "y": 6, "qz": 9, "qw": 9}, separator=" ", header=False)
+
+
+def write_spatial_tum(path: FilePath, t: Array, places: Array, angles: Array) -> None:
+    """Write places (n, 3) with their roll, pitch and yaw (n, 3). A coordinate that is not known is written as zero."""
+    columns = dict(zip(_NAMES, (t, *np.nan_to_num(places).T, *from_euler(*angles.T)), strict=True))
+    write_table(
+        path, columns, {name: 9 if "q" in name else 6 for name in list(_NAMES)[1:]}, separator=" ", header=False
+    )

@@ -13,7 +13,7 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.io.ros.bag import Bag, is_bag
 from wayfix.io.ros.drive_log import choose_topics, read_drive_bag, wheels_of
-from wayfix.navigation.vehicle_filter import fuse_log
+from wayfix.navigation.replay import fuse_log
 from wayfix.settings.file import SettingsSource, resolve
 from wayfix.typedefs import FilePath
 
@@ -45,7 +45,7 @@ def with_fused_odometry(path: FilePath | LaserLog, log: LaserLog, settings: Sett
         given = 0
         for scan in log:
             until = int(np.searchsorted(track.t, scan.t + offset + CLOCK_JUMP))
-            yield from zip(track.t[given:until].tolist(), map(tuple, track.poses[given:until].tolist()), strict=True)
+            yield from zip(track.t[given:until].tolist(), map(tuple, track.odometry[given:until].tolist()), strict=True)
             given = max(given, until)
             yield scan
 

@@ -1,1 +1,1 @@
-"""GPS, IMU and odometer fusion."""
+"""Inertial navigation: one error-state Kalman filter, in a bank of hypotheses about the craft and its sensors."""

@@ -1,37 +1,29 @@
-"""The vehicle filter, live."""
+"""The navigation filter, live."""
 
-from math import isfinite, nan
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from math import inf, isfinite, nan
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wayfix.core.drives import FAULTS, STATUSES
 from wayfix.errors import InputError
-from wayfix.filters.history import History, Moment
 from wayfix.geometry.geodesy import LocalFrame
-from wayfix.navigation.fusion import POSE_STATES, heading_variances
-from wayfix.navigation.vehicle import COASTING
-from wayfix.navigation.vehicle_filter import (
-    NO_FIXES,
-    NO_IMU,
-    NO_WHEELS,
-    FilterSteps,
-    SensorError,
-    VehicleFilter,
-    fix_std,
-    motion_of,
-    with_delay_doubt,
-)
+from wayfix.navigation.backlog import Backlog
+from wayfix.navigation.findings import SensorError, headings_of, learned
+from wayfix.navigation.intake import FIX, IMU, MAGNETOMETER, WHEELS
+from wayfix.navigation.navigator import Navigator
+from wayfix.navigation.readings import FixErrors, gps_columns, position_columns
 from wayfix.settings.file import SettingsSource, resolve
 from wayfix.typedefs import Array
 
-_IMU, _WHEELS, _GPS = range(3)
-LARGEST_READING = 1e4
-_ABSENT = (nan, nan, nan)
+_ABSENT = [nan, nan, nan]
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class VehicleEstimate(NamedTuple):
-    """The columns of estimates.csv at one time. A local track has NaN for `lat` and `lon`.
+    """The base at one time: the columns of estimates.csv, then its whole state. With no GPS, `lat` and `lon` are NaN.
 
     Degrees for those two; else metres, seconds and radians, with yaw anticlockwise from east.
 
@@ -52,48 +44,36 @@ class VehicleEstimate(NamedTuple):
     """Of east and north."""
     var_yaw: float
     gps_age: float
-
-
-class _LiveFilter(History):
-    """An event is a sensor's number and its reading, which begins with the time."""
-
-    def __init__(self, engine: VehicleFilter, history: float) -> None:
-        self.engine, self._steps, self._verdict = engine, FilterSteps.blank(1, POSE_STATES), np.zeros(1, np.int8)
-        self._state = engine.record.view(np.uint8), engine.work.mean, engine.work.covariance
-        super().__init__(self._copy(), None, history)
-
-    def add(self, sensor: int, reading: list[float]) -> bool:
-        return self._insert(reading[0], (sensor, np.array([reading])))
-
-    def at(self, t: float) -> tuple[Any, Array, Array]:
-        """The memory, mean and covariance that are predicted for `t`."""
-        try:
-            self.engine.advance(NO_IMU, NO_WHEELS, NO_FIXES, t, self._verdict, self._steps)
-            memory, mean, covariance = self._copy()
-            return memory.view(self.engine.record.dtype)[0], mean, covariance
-        finally:
-            self._restore(self._moments[-1][2])
-
-    def _copy(self) -> tuple[Array, Array, Array]:
-        memory, mean, covariance = self._state
-        return memory.copy(), mean.copy(), covariance.copy()
-
-    def _apply(self, before: Moment, t: float, event: Any) -> Any:
-        tables = [NO_IMU, NO_WHEELS, NO_FIXES]
-        tables[event[0]] = event[1]
-        self.engine.advance(tables[0], tables[1], tables[2], nan, self._verdict, self._steps)
-        return self._copy()
-
-    def _restore(self, state: Any) -> None:
-        for live, kept in zip(self._state, state, strict=True):
-            live[:] = kept
+    alt: float
+    """As the fixes give it, and NaN if they give none. A local track's starts at zero."""
+    roll: float
+    pitch: float
+    """Positive with the nose down, as in REP 103."""
+    status: str
+    """tracking, coasting, degraded, uncertain or lost."""
+    faults: tuple[str, ...]
+    """Those of gps, imu, odometer, magnetometer and clock that are at fault."""
+    position: Array
+    """East, north and up, where up counts from the first fix's height."""
+    orientation: Array
+    """The quaternion x, y, z, w that turns the base's forward, left and up into east, north and up."""
+    velocity: Array
+    """Along east, north and up."""
+    angular_velocity: Array
+    """In the base's frame."""
+    position_covariance: Array
+    velocity_covariance: Array
+    attitude_covariance: Array
+    """These three are 3 × 3, along or about east, north and up."""
+    odometry: Array
+    """x, y, z and yaw from zero, summed from velocity and turn rate alone, so that it never jumps."""
 
 
 class Fuser:
-    """Takes a vehicle's readings one at a time, in seconds, metres and radians, and gives what `fuse` gives.
+    """Takes readings one at a time, in seconds, metres and radians, and gives what `fuse` gives.
 
     A reading up to `history` seconds late is put in its place; `add_...` returns False for a later one. With `local`
-    there is no GPS, and the track starts at the origin, facing along x.
+    there are no fixes, and the track starts at the origin, facing along x or as a magnetometer says.
 
     >>> fuser = Fuser()
     >>> taken = [fuser.add_gps(t, 48 + 1e-4 * t, 11.0) for t in range(20)]
@@ -102,77 +82,132 @@ class Fuser:
     """
 
     def __init__(self, settings: SettingsSource = None, *, local: bool = False, history: float = 5.0) -> None:
-        self._options, self._local = resolve(settings).fuse, local
-        self._live = _LiveFilter(VehicleFilter(self._options, local), history)
+        self._options, self._local, self._has_positions = resolve(settings).fuse, local, False
+        self._navigator = Navigator(self._options, local)
+        self._backlog = Backlog(self._navigator, 1 / self._options.rate, history)
         self.frame: LocalFrame | None = None
-        """Of `east` and `north`; set by the first fix."""
-        self._start = (0.0, 0.0)
+        """Of `east` and `north`; set by the first GPS fix."""
 
     @property
     def dropped(self) -> int:
         """How many readings came too late."""
-        return self._live.dropped
+        return self._backlog.dropped
 
     @property
     def learned(self) -> dict[str, SensorError]:
         """The sensors' errors, each with its standard deviation."""
-        return self._live.engine.learned()
+        return learned(self._navigator) if self.estimate() else {}
 
     def add_imu(self, t: float, gyro: ArrayLike | None = None, accel: ArrayLike | None = None) -> bool:
         """Three turn rates and three specific forces, in the IMU's own frame."""
-        return self._add(_IMU, t, *_vector(gyro), *_vector(accel))
+        return self._backlog.add(IMU, _numbers((t, *_vector(gyro, "gyro"), *_vector(accel, "accel"))))
 
     def add_odometer(self, t: float, speed: float, turn_rate: float | None = None) -> bool:
         """Forward speed [m/s], and the turn rate [rad/s, anticlockwise] if the wheels give one."""
-        return self._add(_WHEELS, t, speed, nan if turn_rate is None else turn_rate)
+        return self._backlog.add(WHEELS, _numbers((t, speed, turn_rate)))
 
-    def add_gps(self, t: float, lat: float, lon: float, std: float | None = None, hdop: float | None = None) -> bool:
-        """A fix in degrees, with its error along each axis or its HDOP. NaN, or zero for both, is no fix."""
-        if self._local:
-            raise InputError("a local Fuser takes no GPS; make it with local=False")
+    def add_magnetometer(self, t: float, field: ArrayLike) -> bool:
+        """The field along the IMU's three axes, in any unit. It need not be calibrated."""
+        return self._backlog.add(MAGNETOMETER, _numbers((t, *_vector(field, "field"))))
+
+    def add_gps(
+        self,
+        t: float,
+        lat: float,
+        lon: float,
+        std: float | None = None,
+        hdop: float | None = None,
+        *,
+        alt: float | None = None,
+        alt_std: float | None = None,
+        velocity: ArrayLike | None = None,
+        velocity_std: float | None = None,
+    ) -> bool:
+        """A fix in degrees, with its error along each axis or its HDOP. NaN, or zero for both, is no fix.
+
+        `velocity` is along east, north and up, and any of the three may be NaN.
+        """
+        if self._local or self._has_positions:
+            raise InputError("a Fuser that is local, or has been given positions, takes no GPS")
+        t, lat, lon, alt, *motion = _numbers((t, lat, lon, alt, *_vector(velocity, "velocity")))
         if not isfinite(lat + lon) or lat == lon == 0:
             return False
         if abs(lat) > 90 or abs(lon) > 360:
             raise InputError(f"latitude {lat:g} and longitude {lon:g} are not on the Earth; are they swapped?")
-        frame = self.frame or LocalFrame(*(self._options.origin or (float(lat), float(lon))))
-        east, north = frame.to_local(float(lat), float(lon))
-        x, y = self._start if self.frame else (east, north)
-        error = float(fix_std(std or nan, hdop or nan, self._options))
-        if taken := self._add(_GPS, t + self._options.gps_clock_offset, east - x, north - y, error):
-            self.frame, self._start = frame, (x, y)
+        frame = self.frame or LocalFrame(*(self._options.origin or (lat, lon)))
+        columns = gps_columns(frame, (lat, lon, alt), motion, FixErrors(*_numbers((std, alt_std, velocity_std, hdop))))
+        if taken := self._backlog.add(FIX, _numbers((t + self._options.gps_clock_offset, *columns))):
+            self.frame = frame
         return taken
 
+    def add_position(self, t: float, x: float, y: float, z: float | None = None, std: float | None = None) -> bool:
+        """A place in a right-handed frame whose z is up, with its error along each axis. It stands in for GPS."""
+        if self._local or self.frame:
+            raise InputError("a Fuser that is local, or has been given GPS fixes, takes no positions")
+        t, x, y, z, std = _numbers((t, x, y, z, std))
+        if not isfinite(x + y):
+            return False
+        columns = position_columns((x, y, z), std, self._options.position_std)
+        self._has_positions = True
+        return self._backlog.add(FIX, _numbers((t + self._options.gps_clock_offset, *columns)))
+
     def estimate(self, t: float | None = None) -> VehicleEstimate | None:
-        """At the newest reading, or predicted to a later `t`. None before the first fix, or a local track's start."""
-        newest = self._live.t
-        if newest == -np.inf or not (self.frame or self._local):
+        """At the newest reading, or at a `t` from `history` seconds before it on. None before the track's start."""
+        backlog = self._backlog
+        if backlog.newest == -inf or not (self._local or self.frame or self._has_positions):
             return None
-        t = newest if t is None else float(t)
-        if not newest <= t < np.inf:
-            raise InputError(f"an estimate's time must be from the newest reading's on, {newest} s, not {t}")
-        memory, mean, covariance = self._live.at(t)
-        mean, covariance, age = mean[None], covariance[None], t - float(memory["used_t"])
-        yaw, speed = motion_of(memory["mode"], mean)
-        assumed = not (self._local or memory["had_delay"] or memory["mode"] == COASTING)
-        (spread,) = with_delay_doubt(covariance[:, :2, :2], yaw, speed, self._options.gps_delay_std * assumed)
-        east, north = (mean[0, :2] + self._start).tolist()
+        t = backlog.newest if t is None else float(t)
+        if not (isfinite(t) and t >= backlog.oldest):
+            raise InputError(f"an estimate's time must be from {backlog.oldest} s on, where the history ends, not {t}")
+        backlog.bring_to(t)
+        row, start = self._navigator.memory["row"].copy()[0], self._navigator.start
+        if not (self._local or isfinite(row["used_t"])):
+            return None
+        east, north, alt = (row["position"] + start).tolist()
         lat, lon, _ = self.frame.to_earth(east, north) if self.frame else _ABSENT
-        motion, var_yaw = (yaw.item(), speed.item()), heading_variances(mean, covariance).item()
-        return VehicleEstimate(t, float(lat), float(lon), east, north, *motion, spread, var_yaw, age)
+        roll, pitch, yaw, var_yaw, speed = map(float, headings_of(row))
+        faults = int(row["faults"])
+        return VehicleEstimate(
+            t=t,
+            lat=float(lat),
+            lon=float(lon),
+            east=east,
+            north=north,
+            yaw=yaw,
+            speed=speed,
+            covariance=row["position_covariance"][:2, :2].copy(),
+            var_yaw=var_yaw,
+            gps_age=t - float(row["used_t"]),
+            alt=alt,
+            roll=roll,
+            pitch=pitch,
+            status=STATUSES[row["status"]],
+            faults=tuple(name for bit, name in enumerate(FAULTS) if faults >> bit & 1),
+            position=np.array([east, north, row["position"][2]]),
+            orientation=row["orientation"],
+            velocity=row["velocity"],
+            angular_velocity=row["rate"],
+            position_covariance=row["position_covariance"],
+            velocity_covariance=row["velocity_covariance"],
+            attitude_covariance=row["attitude_covariance"],
+            odometry=row["odometry"],
+        )
 
-    def _add(self, sensor: int, *reading: float) -> bool:
-        try:
-            values = list(map(float, reading))
-        except (TypeError, ValueError):
-            raise InputError(f"a reading must hold numbers, not {reading}") from None
-        if sensor != _GPS and any(abs(value) > LARGEST_READING for value in values[1:]):
-            raise InputError(f"no vehicle gives the reading {reading[1:]}; use metres, seconds and radians")
-        return self._live.add(sensor, values)
 
-
-def _vector(values: Any) -> Any:
+def _numbers(reading: tuple[object, ...]) -> list[float]:
     try:
-        x, y, z = _ABSENT if values is None else values.tolist() if isinstance(values, np.ndarray) else values
+        values = [nan if value is None else float(value) for value in reading]  # type: ignore[arg-type]
     except (TypeError, ValueError):
-        raise InputError("gyro and accel each take three numbers: x, y and z") from None
+        raise InputError(f"a reading must hold numbers, not {reading}") from None
+    for value in values:
+        if _LARGEST < abs(value) < inf:
+            raise InputError(f"no sensor gives the reading {reading}; use metres, seconds and radians")
+    return values
+
+
+def _vector(values: ArrayLike | None, name: str) -> Iterable[object]:
+    try:
+        x, y, z = _ABSENT if values is None else values.tolist() if isinstance(values, np.ndarray) else values  # type: ignore[misc, str-unpack]
+    except (TypeError, ValueError):
+        raise InputError(f"{name} takes three numbers: x, y and z") from None
     return x, y, z

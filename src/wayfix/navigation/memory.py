@@ -1,86 +1,242 @@
-"""All that the vehicle filter remembers beside its Gaussian belief, in one record that is cheap to copy."""
+"""The records that the navigation filter's parts share. Its whole memory is records, so it can be copied as bytes."""
 
-from typing import Any
+from typing import Annotated, TypeAlias
 
-import numpy as np
+from wayfix.core.drives import FAULTS, STATUSES
+from wayfix.filters.kalman.jacobians import padded_size
+from wayfix.navigation.state import FULL_SIZE, STATE
+from wayfix.numerics.records import Record
+from wayfix.typedefs import Array
 
-from wayfix.navigation.axes import AXES
-from wayfix.navigation.signals import SIGNAL, expiry
-from wayfix.navigation.vehicle import CONTROLS
-from wayfix.numerics.compiled import helper
-from wayfix.numerics.lanes import record_reader
+Three: TypeAlias = Annotated[Array, 3]
+Four: TypeAlias = Annotated[Array, 4]
+Square: TypeAlias = Annotated[Array, 3, 3]
 
-NO_TURN, WHEEL_TURN, GYRO_TURN = range(3)
-"""Which sensor gives the turn."""
-UNUSED, USED, REJECTED = range(3)
-"""What became of a fix."""
-
-OPTIONS = [
-    "period", "local", "antenna_x", "antenna_y", "antenna_given", "imu_x", "imu_y", "delay", "delay_std",
-    "patience", "gyro_drift", "scale_std",
-]  # fmt: skip
-_NUMBERS = {
-    "t": "the last step's time",
-    "alive": "until when motion sensors keep the steps coming",
-    "turn_rate": "in the last step",
-    "acceleration": "over the last few steps",
-    "speeding": "in the last step, with what a fix corrected",
-    "top_speed": "of the last minutes",
-    "reversed": "metres driven backwards, less those driven forwards since",
-    "steered": "seconds with a heading and sensors of motion, until the delay is estimated",
-    "rolled": "metres driven since the GPS last gave a new place",
-    "speed_sum": "of the wheel speeds since the last step",
-    "speed_age": "the sum of their times, counted from that step",
-    "speed_count": "their number",
-    "wheel_speed": "their mean, in the last step that had any",
-    "direction": "−1 while wheels that report no sign are taken to reverse",
-    "rest_force": "the forward force while last standing",
-    "pull": "the change of speed since then, by the accelerometer; NaN once the direction is settled",
-    "fix_t": "the newest fix's stamp",
-    "fix_east": "its place",
-    "fix_north": "",
-    "fix_std": "and its reported error",
-    "drift_std": "the reported error that the drift is scaled to",
-    "used_t": "the stamp of the last fix that was used",
-    "judged_t": "and of the last that was used or rejected",
-    "scatter": "the share of the reported variance that is new in each fix",
-    "wander": "the share of it that the drift gains in a second",
-    "scatter_information": "how well the logarithm of each is known",
-    "wander_information": "",
-    "trust": "for how many more seconds fixes may be rejected",
-    "mistake": "by how many metres the filter has been found wrong",
-}
-_COMPLEX = {
-    "revised": "what the last step's fix added to the velocity",
-    "miss": "what was left of the last fix's innovation",
-    "echo": "recent innovations, whitened and summed",
-}
-_WORDS = {
-    "work": "addresses: the Kalman workspace",
-    "motion": "and the models",
-    "rolling": "",
-    "antenna": "",
-    "rotation": "",
-    "mode": "what the state's gain means",
-    "turning": "which sensor gave the last turn",
-    "had_wheels": "whether the wheels' scale has its prior yet",
-    "had_delay": "and the delay",
-    "signed": "whether the wheels have ever reported reversing",
-    "waiting": "the number of a fix that the next step takes in, or −1",
-    "fixes": "how many have been used",
-    "recoveries": "how often the filter has given in to the GPS",
-}
-MEMORY = np.dtype(
-    [(name, np.float64) for name in [*OPTIONS, *_NUMBERS]]
-    + [(name, np.complex128) for name in _COMPLEX]
-    + [(name, np.int64) for name in _WORDS]
-    + [(name, SIGNAL) for name in ["gx", "gy", "gz", "ax", "ay", "az", "speed", "wheel_turn"]]
-    + [("axes", AXES), ("control", np.float64, CONTROLS), ("reading", np.float64, 8), ("given", np.float64, 8)]
-)
-memory_at: Any = record_reader(MEMORY)
+COASTING, FREE, ROLLING = range(3)
+"""The kinds of motion. Coasting follows the fixes alone. Free, as in flight or in a hand, follows the IMU. Rolling
+also goes where it points, and heeds the wheels."""
+ABSENT, FROZEN, PARTIAL, WHOLE = range(4)
+"""What a sensor gave in a step. A partial gyro has only its z axis, and partial wheels no turn rate."""
+UNUSED, REJECTED, STALE, USED, FOLLOWED, RETURNED = range(6)
+"""What became of a fix. The last two move the track to it: to a new place, or back to the one that it had left."""
+TURN_NOISE, PUSH_NOISE, WANDER, WOBBLING, SIDESLIP, CREEP, LEVELS = range(7)
+"""The noise levels that are learned: of turns, of accelerations, of the fixes' slow error and of its rate, of sideways
+motion on wheels, and of motion while the IMU is quiet."""
+TRACKING, UNAIDED, DEGRADED, UNCERTAIN, LOST = range(len(STATUSES))
+GPS_FAULT, IMU_FAULT, WHEEL_FAULT, FIELD_FAULT, CLOCK_FAULT = (1 << bit for bit in range(len(FAULTS)))
 
 
-@helper
-def heard(signal: Any, t: float) -> bool:
-    """Whether a sensor is still giving readings at `t`."""
-    return t <= expiry(signal)
+class FilterSetup(Record):
+    """The settings, as kernels take them."""
+
+    period: float
+    local: int
+    """Whether the track starts at zero, and no fixes will come."""
+    fix_std: float
+    patience: float
+    delay_std: float
+    gyro_bias_std: float
+    wheel_scale_std: float
+    has_mount: int
+    mount: Four
+    imu_place: Three
+    has_antenna: int
+    antenna: Three
+
+
+class Sensed(Record):
+    """What one sensor's samples add up to over a step."""
+
+    state: int
+    mean: Three
+    """Over the step's time."""
+    moment: Three
+    """The integral of the signal times the time from the step's middle."""
+    noise: Three
+    """The variance of `mean`, as the samples' roughness shows it."""
+    count: int
+    sample: Three
+    """The mean of the `count` samples that came in the step."""
+    age: float
+    """Of that mean, at the step's end."""
+    known: int
+    """Whether the sensor has ever been heard."""
+    usual: Three
+    """The mean since then."""
+    power: float
+    """The mean square of the last manoeuvres."""
+    spread: float
+    """The mean square of the last moments' changes."""
+
+
+class StepFix(Record):
+    number: int
+    """Counted from 1; 0 in a step that has none."""
+    t: float
+    interval: float
+    """Since the fix before."""
+    position: Three
+    std: Three
+    velocity: Three
+    velocity_std: float
+    repeats: int
+    """Whether it is the same as the one before, to the last digit."""
+
+
+class FixAccuracy(Record):
+    """What the fixes that were used have stated, as standard deviations."""
+
+    level: float
+    height: float
+    """These two of the last; zero before the first."""
+    usual: float
+    """It follows a better accuracy at once, and a worse one slowly."""
+    best: float
+
+
+class Origin(Record):
+    """How a hypothesis branched from the one that led at the step before `born`."""
+
+    born: int
+    kind: int
+    agility: float
+    fresh: int
+    """Whether it started its attitude and its sensors' constants anew, with the three that follow."""
+    heading: float
+    """From the parent's."""
+    mount_yaw: float
+    gyro_bias_std: float
+
+
+class FilterStep(Record):
+    """All that a hypothesis needs to go from one row to the next. The smoother plays these again."""
+
+    index: int
+    t: float
+    dt: float
+    gyro: Sensed
+    accel: Sensed
+    wheels: Sensed
+    """Speed, and turn rate."""
+    field: Sensed
+    signed: int
+    """Whether the wheels are known to report reversing."""
+    fix: StepFix
+    verdict: int
+    used_t: float
+    """The stamp of the last fix that was used."""
+    accuracy: FixAccuracy
+    drift_kept: float
+    """How much of the drift outlasts a change of the stated accuracy."""
+    loosening: float
+    """A variance for the position: after a long gap, or when better fixes may undo the error of earlier ones."""
+    clock_step: float
+    """Seconds by which the fixes' clock was found, in this step, to have jumped."""
+    faults: int
+    """Those of the fixes and their clock."""
+    other: Three
+    chance: float
+    """After fixes have jumped: the way from the track to where it may be instead, and the probability of that."""
+    jumps: int
+    """How often the track has been moved to the fixes since it was last sure."""
+    levels: Annotated[Array, LEVELS]
+    leader: Origin
+
+
+class Scatter(Record):
+    """For each of a sensor's three components, sums whose ratio is its variance over the stated one."""
+
+    squares: Three
+    freedom: Three
+    block: Three
+    count: Three
+    last_block: Three
+    """The sum and the number of the latest errors, which may repeat each other, and the sum before."""
+
+
+class MotionHypothesis(Record):
+    """One Kalman filter of the bank."""
+
+    covariance: Annotated[Array, FULL_SIZE, padded_size(FULL_SIZE)]
+    mean: Annotated[Array, padded_size(len(STATE))]
+    size: int
+    kind: int
+    origin: Origin
+    score: float
+    """The logarithm of its weight, less the leader's."""
+    fix_evidence: float
+    """The last step's log-likelihood of the fix."""
+    coarse_evidence: float
+    """The same, blind to errors that lie well within the fix's stated accuracy."""
+    own_evidence: float
+    """That of the wheels and magnetometer, which not every kind predicts."""
+    strain: float
+    """Nats a second by which the last step's motion was unlike rolling."""
+    factors: Annotated[Array, LEVELS]
+    """Times the shared noise levels; 1 unless it is trying another."""
+    rate: Three
+    """Of turning, in the IMU's frame."""
+    acceleration: Three
+    """In the world, over the time by which fixes lag."""
+    by_fix: Three
+    """What the last step's fix added to the velocity."""
+    by_body: Three
+    """And what the wheels and constraints added."""
+    habit: Three
+    """The usual velocity in the base's frame."""
+    habit_variance: Three
+    habit_time: float
+    travelled: float
+    """Metres lately driven along the mount's x. If negative, forward is the other way."""
+    position_scatter: Scatter
+    velocity_scatter: Scatter
+    usual_scatter: float
+    """The mean over `scatter_time` seconds of the share of the fixes' stated variance that is new in each."""
+    scatter_time: float
+    field_size: float
+    timed: int
+    """Whether a sensor has given turns. Until then a lag of the guessed steering would pass for the fixes' delay, so
+    the position is that which holds at the assumed delay."""
+    resting: int
+    wheels_faulty: int
+    field_faulty: int
+
+
+class SensorConstant(Record):
+    value: float
+    variance: float
+
+
+class TrackRow(Record):
+    """The estimate at one step, of the base. Vectors and covariances are along the world's axes."""
+
+    t: float
+    position: Three
+    velocity: Three
+    orientation: Four
+    rate: Three
+    """Of turning, in the base's frame."""
+    position_covariance: Square
+    velocity_covariance: Square
+    attitude_covariance: Square
+    odometry: Four
+    """x, y, z and yaw, summed from the velocity and turn rate alone."""
+    raw_turn: float
+    """Radians in this step, by the uncorrected gyro or wheels."""
+    used_t: float
+    clock_step: float
+    kind: int
+    status: int
+    faults: int
+    explained: int
+    """Whether the model accounts for the readings."""
+    mount: Four
+    gyro_bias: SensorConstant
+    """About the base's up axis."""
+    accel_bias: SensorConstant
+    """Along its forward one."""
+    turn_scale: SensorConstant
+    """The gyro's; with no gyro, the wheels'."""
+    wheel_scale: SensorConstant
+    delay: SensorConstant
+    scatter: float

@@ -1,28 +1,34 @@
 """The report of `fuse`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wayfix.core.drives import FusedTrack, distances_from
+from wayfix.core.drives import FAULTS, STATUSES, FusedTrack, distances_from
 from wayfix.core.trajectory import Trajectory
 from wayfix.report.figure import (
     BLACK,
     DEAD_RECKONING,
     ELLIPSE_95,
     ESTIMATE,
+    GREEN,
     GREY,
+    ORANGE,
     PURPLE,
     READINGS,
     REFERENCE,
     Figure,
     faded,
 )
+from wayfix.report.fusion_words import FAULT_WORDS, distrust, fault_lines, sensor_findings, verdict
 from wayfix.report.page import Page
 from wayfix.typedefs import Array
 
 ELLIPSES, MOST_POINTS, MOST_OUTAGES = 50, 8000, 30
+STREET_STYLE = "https://tiles.openfreemap.org/styles/positron"
+"""It needs no key, and no Referer, which a page that is opened as a file does not send."""
+_STATUS_COLOURS = dict(zip(STATUSES, (GREEN, PURPLE, ORANGE, READINGS, BLACK), strict=True))
 _LEARNED = {
     "gyro_bias": ("Gyro bias", "rad/s"),
     "wheel_scale": ("Wheel scale", "true / reported"),
@@ -30,42 +36,14 @@ _LEARNED = {
 }
 
 
-def sensor_findings(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """What the filter learned of each sensor, in words. Each ± is one standard deviation."""
-    learned, found = summary["learned"], []
-
-    def size(name: str, digits: int) -> str:
-        return f"{learned[name]['value']:.{digits}f} ± {learned[name]['std']:.{digits}f}"
-
-    def reads(name: str) -> str:
-        error, std = 100 * (1 / learned[name]["value"] - 1), 100 * learned[name]["std"]
-        return f"{abs(error):.1f}% {'high' if error > 0 else 'low'} (± {std:.1f}%)"
-
-    turns = f" Turns read {reads('turn_scale')}." if "turn_scale" in learned else ""
-    if "gyro_bias" in learned:
-        found.append(("Gyro", f"Its bias is {size('gyro_bias', 4)} rad/s.{turns}"))
-    if "imu_up" in summary:
-        axes = f"Up is the IMU's {_axis(summary['imu_up'])}"
-        if "accel_bias" in learned:
-            bias = f"Its forward bias, with any tilt of the mount, is {size('accel_bias', 2)} m/s²."
-            found.append(("Accelerometer", f"{axes} and forward its {_axis(summary['imu_forward'])}. {bias}"))
-        else:
-            found.append(
-                ("Accelerometer", f"{axes}. This drive did not show which way is forward, so it gave no more.")
-            )
-    if "wheel_scale" in learned:
-        found.append(("Wheels", f"Speed reads {reads('wheel_scale')}.{'' if 'gyro_bias' in learned else turns}"))
-    if "gps_scatter" in summary:
-        delay = f" They are stamped {size('delay', 2)} s late." if "delay" in learned else ""
-        found.append(("GPS", f"Fixes scatter by {summary['gps_scatter']:.2f} m about their slower drift.{delay}"))
-    return found
-
-
-def _axis(direction: Sequence[float]) -> str:
-    nearest = int(np.argmax(np.abs(direction)))
-    if abs(direction[nearest]) > 0.9999:
-        return ("+" if direction[nearest] > 0 else "−") + "xyz"[nearest]
-    return "(" + ", ".join(f"{part:.2f}" for part in direction) + ")"
+class FusedRun(NamedTuple):
+    track: FusedTrack
+    fix_times: Array
+    fixes: Array
+    """East and north, shape (n, 2)."""
+    fix_heights: Array
+    rejected: Array
+    reference: Trajectory | None
 
 
 def ellipse_reach(covariances: Array) -> Array:
@@ -87,7 +65,7 @@ def track_figure(track: FusedTrack, fixes: Array, rejected: Array, reference: Tr
     east, north = _broken(track, *track.poses.T[:2])
     if len(fixes):
         x, y = fixes[~rejected][:: len(fixes) // MOST_POINTS + 1].T
-        figure.points(x, y, "GPS fixes", GREY, size=4, opacity=0.6)
+        figure.points(x, y, "fixes", GREY, size=4, opacity=0.6)
     if track.dead_reckoning is not None:
         x, y = _broken(track, *track.dead_reckoning.T)
         figure.line(x, y, "dead reckoning", DEAD_RECKONING, dash="dot")
@@ -96,16 +74,19 @@ def track_figure(track: FusedTrack, fixes: Array, rejected: Array, reference: Tr
         figure.line(x, y, "reference", REFERENCE)
     figure.line(east, north, "fused", ESTIMATE, width=2)
     usual = np.median(track.gps_age)
-    if track.frame and (alone := track.gps_age > max(2.0, 10 * usual if usual < 5 else 0)).any():
+    if len(fixes) and (alone := track.gps_age > max(2.0, 10 * usual if usual < 5 else 0)).any():
         figure.line(
-            _broken(track, np.where(alone, track.poses[:, 0], np.nan))[0], north, "without GPS", PURPLE, width=3
+            _broken(track, np.where(alone, track.poses[:, 0], np.nan))[0], north, "without fixes", PURPLE, width=3
         )
+    if not track.explained.all():
+        doubted = _broken(track, np.where(track.explained, np.nan, track.poses[:, 0]))[0]
+        figure.line(doubted, north, "not to be trusted", READINGS, width=3)
     shown = np.unique(np.linspace(0, len(track.t) - 1, ELLIPSES + 1).astype(int)[1:])
     figure.ellipses(track.poses[shown, :2], track.covariances[shown])
     if rejected.any():
         figure.points(fixes[rejected, 0], fixes[rejected, 1], "rejected fixes", READINGS, symbol="x", size=7)
     figure.points(east[:1], north[:1], "start", BLACK, size=9, symbol="circle-open")
-    margin = 5 + 0.06 * np.ptp(track.poses[:, :2], axis=0).max()
+    margin = 0.5 + 0.06 * np.ptp(track.poses[:, :2], axis=0).max()
     for axis, values in (("xaxis", track.poses[:, 0]), ("yaxis", track.poses[:, 1])):
         figure.layout[axis]["range"] = [float(values.min() - margin), float(values.max() + margin)]
     return figure
@@ -125,72 +106,152 @@ def _street_figure(track: FusedTrack, lat: Array, lon: Array) -> Figure:
     middle = np.hypot(*(track.poses[:, :2] - (track.poses.max(0) + track.poses.min(0))[:2] / 2).T).argmin()
     centre, zoom = {"lat": lat[middle], "lon": lon[middle]}, np.log2(3e7 * np.cos(np.radians(lat[middle])) / span)
     del figure.layout["xaxis"], figure.layout["yaxis"]
-    figure.layout["map"] = {"style": "open-street-map", "center": centre, "zoom": np.clip(zoom, 0, 18)}
+    figure.layout["map"] = {"style": STREET_STYLE, "center": centre, "zoom": np.clip(zoom, 0, 18)}
     lat, lon = _broken(track, lat, lon)
     return figure.add(type="scattermap", lat=lat.tolist(), lon=lon.tolist(), mode="lines", line={"color": ESTIMATE})
 
 
-def fusion_page(
-    verdict: str,
-    summary: Mapping[str, Any],
-    track: FusedTrack,
-    fix_times: Array,
-    fixes: Array,
-    rejected: Array,
-    reference: Trajectory | None,
-    streets: tuple[Array, Array] | None,
-) -> Page:
-    """`streets` holds the track's latitudes and longitudes, if it is to be drawn on fetched map tiles."""
-    page, began, reach = Page("Fused track", verdict), float(track.t[0]), ellipse_reach(track.covariances)
-    facts = {"Distance": f"{summary['distance']:,.0f} m", "Usually within (95%)": f"{np.median(reach):.1f} m"}
-    if track.frame:
-        facts |= {"Fixes rejected": f"{summary['fixes_rejected']:,}", "Outages": f"{len(summary['outages']):,}"}
-    labels = {"rmse": "RMSE", "gps_rmse": "RMSE of the GPS alone", "max_error": "Worst error"}
-    page.facts(facts | {label: f"{summary[name]:.2f} m" for name, label in labels.items() if name in summary})
-    if summary.get("recoveries"):
-        page.warning(
-            f"The GPS kept disagreeing with the track, and was then followed; times: {summary['recoveries']}. "
-            "The track jumps there, and may be wrong just before."
-        )
-    caption = "Dead reckoning is what the wheels and gyro give uncorrected." if track.dead_reckoning is not None else ""
-    page.figures(track_figure(track, fixes, rejected, reference), caption=caption)
-    if streets:
-        page.figures(_street_figure(track, *streets), caption="Map © OpenStreetMap contributors.")
+def _health_figure(summary: Mapping[str, Any], track: FusedTrack) -> Figure:
+    """A bar for the track's status, and one for each sensor."""
+    sensors = ["gps" if name == "positions" else name for name in summary["sensors"]]
+    sensors += ["clock"] * bool(summary["clock_steps"])
+    figure, began = Figure("Health", "time [s]", height=130 + 32 * len(sensors)), track.t[0]
+    least = summary["duration"] / 500  # so that the briefest still shows
 
-    outages = sorted(summary.get("outages", []), key=lambda gap: -gap["seconds"])[:MOST_OUTAGES]
-    t, speeds, reaches = _broken(track, track.t - began, track.speed, reach)
-    speed = Figure("Speed", "time [s]", "speed [m/s]").line(t, speeds, colour=ESTIMATE)
-    doubt = Figure("Position error", "time [s]", "[m]")
-    if reference and len(fixes):
-        some = slice(None, None, len(fixes) // MOST_POINTS + 1)
-        doubt.points(
-            fix_times[some] - began, distances_from(reference, fix_times[some], fixes[some]), "GPS", GREY, size=3
+    def bars(spans: Sequence[tuple[float, float]], level: int, name: str, colour: str) -> None:
+        if spans:
+            x = np.ravel([(start - began, max(end, start + least) - began, np.nan) for start, end in spans])
+            named = any(trace["name"] == name for trace in figure.traces)
+            figure.line(x, np.full(len(x), -level), "" if named else name, colour, width=14)
+
+    for index, (status, colour) in enumerate(_STATUS_COLOURS.items()):
+        bars(track.spans(track.status == index), 0, status, colour)
+    for level, sensor in enumerate(sensors, 1):
+        bars([(began, track.t[-1])], level, "sound", faded(GREEN, 0.3))
+        bars(
+            [(gap["start"], gap["end"]) for gap in summary.get("outages", []) if sensor == "gps"], level, "no fix", GREY
+        )
+        bars(track.spans(track.faults >> FAULTS.index(sensor) & 1), level, "at fault", READINGS)
+    names = ["track", *("fixes" if name == "gps" else name for name in sensors)]
+    figure.layout["yaxis"] |= {
+        "tickvals": [-level for level in range(len(names))],
+        "ticktext": names,
+        "showgrid": False,
+    }
+    figure.layout["yaxis"]["range"] = [0.5 - len(names), 0.5]
+    return figure
+
+
+def _error_figure(run: FusedRun, reach: Array) -> Figure:
+    track, reference, stamps = run.track, run.reference, run.fix_times - run.track.t[0]
+    figure, (t, reaches) = Figure("Position error", "time [s]", "[m]"), _broken(track, track.t - track.t[0], reach)
+    if reference and len(stamps):
+        some = slice(None, None, len(stamps) // MOST_POINTS + 1)
+        figure.points(
+            stamps[some], distances_from(reference, run.fix_times[some], run.fixes[some]), "fixes", GREY, size=3
         )
     if reference:
-        doubt.line(t, _broken(track, distances_from(reference, track.t, track.poses))[0], "fused", ESTIMATE)
-    doubt.line(t, reaches, "95% bound", BLACK, dash="dash" if reference else "solid", width=1.2)
-    if rejected.any():
-        doubt.points(fix_times[rejected] - began, np.zeros(rejected.sum()), "rejected fixes", READINGS, symbol="x")
-    doubt.layout["yaxis"]["rangemode"] = "tozero"
-    caption = "GPS outages are shaded." if outages else ""
-    page.figures(*(shade_outages(figure, outages, began) for figure in (speed, doubt)), caption=caption)
+        figure.line(t, _broken(track, distances_from(reference, track.t, track.poses))[0], "fused", ESTIMATE)
+    figure.line(t, reaches, "95% bound", BLACK, dash="dash" if reference else "solid", width=1.2)
+    if run.rejected.any():
+        figure.points(stamps[run.rejected], np.zeros(run.rejected.sum()), "rejected fixes", READINGS, symbol="x")
+    figure.layout["yaxis"]["rangemode"] = "tozero"
+    return figure
+
+
+def _height_figure(run: FusedRun) -> Figure:
+    track, figure = run.track, Figure("Height", "time [s]", "[m]")
+    some = (run.fix_times >= track.t[0]) & (run.fix_times <= track.t[-1])
+    some &= np.arange(len(some)) % (len(some) // MOST_POINTS + 1) == 0
+    if some.any():
+        figure.points(run.fix_times[some] - track.t[0], run.fix_heights[some], "fixes", GREY, size=3)
+    t, height = _broken(track, track.t - track.t[0], track.height)
+    return figure.line(t, height, "fused", ESTIMATE)
+
+
+def _attitude_figures(track: FusedTrack, tilts: bool) -> list[Figure]:
+    yaw = np.where(np.abs(np.diff(track.poses[:, 2], prepend=track.poses[0, 2])) > np.pi, np.nan, track.poses[:, 2])
+    t, *angles = _broken(track, track.t - track.t[0], track.roll, track.pitch, yaw, 2 * np.sqrt(track.var_yaw))
+    roll, pitch, yaw, bound = np.degrees(angles)
+    heading = Figure("Heading", "time [s]", "yaw [°]").line(t, yaw, "yaw", ESTIMATE)
+    heading.line(t, bound.clip(max=180), "its 95% bound", BLACK, width=1.2)
+    tilt = Figure("Roll and pitch", "time [s]", "[°]").line(t, roll, "roll", ESTIMATE).line(t, pitch, "pitch", ORANGE)
+    return [tilt, heading] if tilts else [heading]
+
+
+def _facts(summary: Mapping[str, Any], reach: Array) -> dict[str, str]:
+    facts = {"Duration": f"{summary['duration']:,.0f} s"}
+    if summary["distance"] is not None:
+        facts |= {"Distance": f"{summary['distance']:,.0f} m", "Usually within (95%)": f"{np.median(reach):.2f} m"}
+    if "fixes" in summary:
+        facts |= {"Fixes rejected": f"{summary['fixes_rejected']:,}", "Outages": f"{len(summary['outages']):,}"}
+    labels = {"rmse": "RMSE", "gps_rmse": "RMSE of the fixes alone", "max_error": "Worst error"}
+    return facts | {label: f"{summary[name]:.2f} m" for name, label in labels.items() if name in summary}
+
+
+def _longest(page: Page, what: str, spans: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Add a heading for the spans that are listed, and return those in the order of time."""
+    page.heading(what.capitalize() if len(spans) <= MOST_OUTAGES else f"The {MOST_OUTAGES} longest {what}")
+    return sorted(sorted(spans, key=lambda span: -span["seconds"])[:MOST_OUTAGES], key=lambda span: span["start"])
+
+
+def _add_tables(page: Page, summary: Mapping[str, Any], track: FusedTrack, reach: Array) -> None:
+    def when(span: Mapping[str, Any]) -> tuple[str, str]:
+        return f"{span['start'] - track.t[0]:,.1f}", f"{span['seconds']:,.1f}"
+
+    def bound(gap: Mapping[str, Any]) -> str:
+        first, last = np.searchsorted(track.t, [gap["start"] + 1, gap["end"]])
+        return f"within {reach[first:last].max():.1f} m" if last > first else "none"
+
+    if summary["faults"]:
+        faults = _longest(page, "faults", summary["faults"])
+        page.table(
+            ["from [s]", "for [s]", "fault"], [(*when(one), " ".join(FAULT_WORDS[one["sensor"]])) for one in faults]
+        )
+    if summary.get("outages"):
+        outages = _longest(page, "outages", summary["outages"])
+        page.table(["from [s]", "for [s]", "track meanwhile (95%)"], [(*when(gap), bound(gap)) for gap in outages])
+
+
+def fusion_page(summary: Mapping[str, Any], run: FusedRun, streets: tuple[Array, Array] | None) -> Page:
+    """`streets` holds the track's latitudes and longitudes, if it is to be drawn on fetched map tiles."""
+    track, placed = run.track, summary["distance"] is not None
+    page, began, reach = Page("Fused track", verdict(summary)), float(track.t[0]), ellipse_reach(track.covariances)
+    page.facts(_facts(summary, reach))
+    for warning in [*([] if summary["trusted"] else [distrust(summary)]), *summary["warnings"], *fault_lines(summary)]:
+        page.warning(warning)
+    if summary.get("recoveries"):
+        page.warning(
+            f"The fixes kept disagreeing with the track, and were then followed; times: {summary['recoveries']}. "
+            "The track jumps there, and may be wrong just before."
+        )
+    if placed:
+        reckoned = (
+            "" if track.dead_reckoning is None else "Dead reckoning is what the wheels and gyro give uncorrected."
+        )
+        page.figures(track_figure(track, run.fixes, run.rejected, run.reference), caption=reckoned)
+    if streets:
+        credit = "Map: OpenFreeMap, © OpenMapTiles, with data © OpenStreetMap contributors."
+        page.figures(_street_figure(track, *streets), caption=credit)
+
+    outages = sorted(summary.get("outages", []), key=lambda gap: -gap["seconds"])[:MOST_OUTAGES]
+    t, speeds = _broken(track, track.t - began, track.speed)
+    histories = [Figure("Speed", "time [s]", "speed [m/s]").line(t, speeds, colour=ESTIMATE), _error_figure(run, reach)]
+    poses = [_height_figure(run)] if np.isfinite(track.height).any() else []
+    poses += _attitude_figures(track, "imu" in summary["sensors"])
+    for figures in (histories, poses) if placed else (poses,):
+        shaded = (shade_outages(figure, outages, began) for figure in figures)
+        page.figures(*shaded, caption="Outages are shaded." if outages else "")
+    page.figures(_health_figure(summary, track))
 
     if findings := sensor_findings(summary):
-        page.heading("What was learned of each sensor").table(
-            ["sensor", "finding (± one standard deviation)"], findings
-        )
-    figures = []
-    for name, (title, unit) in _LEARNED.items():
-        if name in track.learned:
-            figures.append(Figure(title, "time [s]", unit, height=260).line(t, _broken(track, track.learned[name])[0]))
-    if figures:
-        page.figures(*figures)
-    if outages:
-        rows = []
-        for gap in sorted(outages, key=lambda gap: gap["start"]):
-            first, last = np.searchsorted(track.t, [gap["start"] + 1, gap["end"]])
-            bound = f"within {reach[first:last].max():.1f} m" if last > first else "none"
-            rows.append((f"{gap['start'] - began:,.1f}", f"{gap['seconds']:,.1f}", bound))
-        page.heading("Outages" if len(outages) == len(summary["outages"]) else f"The {MOST_OUTAGES} longest outages")
-        page.table(["from [s]", "for [s]", "track meanwhile (95%)"], rows)
+        page.heading("What was learned").table(["of", "finding (± one standard deviation)"], findings)
+    constants = [
+        Figure(title, "time [s]", unit, height=260).line(t, _broken(track, track.learned[name])[0])
+        for name, (title, unit) in _LEARNED.items()
+        if name in track.learned
+    ]
+    if constants:
+        page.figures(*constants)
+    _add_tables(page, summary, track, reach)
     return page

@@ -6,7 +6,8 @@ from pydantic import Field
 from wayfix.core.drives import distances_from
 from wayfix.jobs.fuse import fuse
 from wayfix.report.figure import BLACK, DEAD_RECKONING, ESTIMATE, GREY, Figure
-from wayfix.report.fusion import ellipse_reach, sensor_findings, shade_outages, track_figure
+from wayfix.report.fusion import ellipse_reach, shade_outages, track_figure
+from wayfix.report.fusion_words import sensor_findings
 from wayfix.report.page import Page
 from wayfix.settings.file import Settings, resolve
 from wayfix.settings.section import Section

@@ -32,21 +32,24 @@ def read_gpx(path: Path, data: bytes, skipped: Counter[str]) -> Fixes:
             skipped["no time"] += 1
         else:
             t = point.time.replace(tzinfo=point.time.tzinfo or UTC).timestamp()
-            rows.append((t, point.latitude, point.longitude, point.horizontal_dilution or np.nan))
+            rows.append((t, point.latitude, point.longitude, point.horizontal_dilution, point.elevation))
     if not rows:
         raise InputError(f"{path}: no track point has a time and a fix; give a recorded track, not a planned route")
-    times, lat, lon, hdop = np.array(rows).T
-    return Fixes(times, lat, lon, hdop=hdop, source=str(path))
+    times, lat, lon, hdop, alt = np.array(rows, float).T
+    return Fixes(times, lat, lon, hdop=hdop, alt=alt, source=str(path))
 
 
-def write_gpx(path: Path, t: Array, lat: Array, lon: Array, stretches: list[slice]) -> None:
-    """A segment for each stretch of rows. Times count from 1970, whatever the log's clock does."""
+def write_gpx(path: Path, t: Array, places: Array, stretches: list[slice]) -> None:
+    """A segment for each stretch of `places`: longitude, latitude and perhaps height. Times count from 1970."""
+    lon, lat, *heights = places.T
     micros = np.rint(t.clip(-_LAST_YEAR / 5, _LAST_YEAR) * 1e6).astype(np.int64)
     # GPX takes plain decimals only, and Polars writes small floats with an exponent unless it is given a precision.
     points = pl.DataFrame({"lat": lat, "lon": (lon + 180) % 360 - 180, "t": pl.Series(micros).cast(pl.Datetime("us"))})
-    tags = {"open": '<trkpt lat="', "between": '" lon="', "time": '"><time>', "close": "Z</time></trkpt>"}
-    points = points.with_columns(**{name: pl.lit(tag) for name, tag in tags.items()})
-    points = points.select("open", "lat", "between", "lon", "time", "t", "close")
+    cells: list[pl.Expr | str] = [pl.lit('<trkpt lat="'), "lat", pl.lit('" lon="'), "lon", pl.lit('">')]
+    for alt in heights:
+        cells += [pl.lit("<ele>"), pl.lit(pl.Series(alt)).round(3), pl.lit("</ele>")]
+    cells += [pl.lit("<time>"), "t", pl.lit("Z</time></trkpt>")]
+    points = points.select(**{f"cell{i}": cell for i, cell in enumerate(cells)})
     with path.open("wb") as stream:
         stream.write(
             b'<?xml version="1.0" encoding="UTF-8"?>\n<gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1"'
@@ -60,11 +63,11 @@ def write_gpx(path: Path, t: Array, lat: Array, lon: Array, stretches: list[slic
         stream.write(b"</trk>\n</gpx>\n")
 
 
-def write_geojson(path: Path, t: Array, lat: Array, lon: Array, stretches: list[slice]) -> None:
+def write_geojson(path: Path, t: Array, places: Array, stretches: list[slice]) -> None:
     """A line for each stretch of rows, cut at the date line as RFC 7946 asks. A lone row is a point."""
-    places, features = np.column_stack([lon, lat]).round(_DECIMALS), []
+    places, features = np.ascontiguousarray(places.round(_DECIMALS)), []
     for rows in stretches:
-        cuts = np.flatnonzero(np.abs(np.diff(lon[rows])) > 180) + 1
+        cuts = np.flatnonzero(np.abs(np.diff(places[rows, 0])) > 180) + 1
         for times, line in zip(np.split(t[rows], cuts), np.split(places[rows], cuts), strict=True):
             kind, coordinates = ("LineString", line) if len(line) > 1 else ("Point", line[0])
             geometry = {"type": kind, "coordinates": coordinates}

@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 import pynmea2
 
-from wayfix.core.drives import Fixes
+from wayfix.core.drives import RTK_FIXED_STD, RTK_FLOAT_STD, Fixes, velocity_of
 from wayfix.core.text import decoded
+from wayfix.core.units import UNITS
 from wayfix.errors import InputError
 from wayfix.io.tables.dates import DAY
+from wayfix.typedefs import Array
 
 SENTENCE = re.compile(rb"\$[A-Z]{4,6},[ -#%-)+-~]{0,250}(?:\*[0-9A-Fa-f]{2})?")
 """Printable ASCII, which receivers may mix with binary messages."""
@@ -24,6 +26,10 @@ _STATUSES = {
     "GLL": ("status", "V"),
 }
 """For each sentence with a position: its field of status, and the values there that are no measurement."""
+_MODES = {"RMC": "mode_indicator", "GLL": "faa_mode"}
+_RECKONED = {"6", "7", "8", "E", "M", "S"}
+"""A quality or mode that marks the whole epoch as reckoned, typed in or simulated, whatever other sentences say."""
+_RTK = {"4": RTK_FIXED_STD, "R": RTK_FIXED_STD, "5": RTK_FLOAT_STD, "F": RTK_FLOAT_STD}
 _USED = {kind.encode() for kind in (*_STATUSES, "GST", "RME", "ZDA")}
 
 
@@ -36,6 +42,12 @@ class _Epoch:
     hdop: float = nan
     day: float = nan
     """Since 1970."""
+    alt: float = nan
+    alt_std: float = nan
+    rtk_std: float = nan
+    knots: float = nan
+    course: float = nan
+    reckoned: bool = False
 
 
 def read_nmea(path: Path, data: bytes, skipped: Counter[str]) -> Fixes:
@@ -54,21 +66,28 @@ def read_nmea(path: Path, data: bytes, skipped: Counter[str]) -> Fixes:
     if not epochs:
         raise InputError(f"{path}: no sound GGA, RMC, GNS or GLL sentence among its {len(sentences):,}")
 
-    clock, lat, lon, std, hdop, day = np.array([(e.clock, e.lat, e.lon, e.std, e.hdop, e.day) for e in epochs]).T
+    def column(name: str) -> Array:
+        return np.array([getattr(epoch, name) for epoch in epochs])
+
+    clock, day, stated = column("clock"), column("day"), column("std")
     t, dated = np.unwrap(clock, period=DAY), np.flatnonzero(np.isfinite(day))
     if dated.size:
         offsets = DAY * np.rint(day + (clock - t) / DAY)
         t += offsets[dated[(np.searchsorted(dated, np.arange(len(t)), "right") - 1).clip(0)]]
-    fixed = np.isfinite(lat)
+    fixed = np.isfinite(column("lat")) & ~column("reckoned")
     skipped["no fix"] += int((~fixed).sum())
-    return Fixes(t[fixed], lat[fixed], lon[fixed], std[fixed], hdop[fixed], source=str(path))
+    columns = {name: column(name) for name in ("lat", "lon", "hdop", "alt", "alt_std")}
+    columns["std"] = np.where(stated > 0, stated, column("rtk_std"))
+    columns["velocity"] = velocity_of(column("knots") * UNITS["m/s"]["knots"], column("course"))
+    return Fixes(t[fixed], **{name: values[fixed] for name, values in columns.items()}, source=str(path))
 
 
 def _take(sentence: pynmea2.NMEASentence, epochs: list[_Epoch]) -> None:
     kind = type(sentence).__name__
     if kind in _STATUSES and sentence.timestamp is not None:
         epoch, (field, void) = _epoch_at(sentence.timestamp, epochs), _STATUSES[kind]
-        status = getattr(sentence, field)
+        status, mode = getattr(sentence, field), str(getattr(sentence, _MODES.get(kind, field)))[:1]
+        epoch.reckoned |= mode in _RECKONED
         if not (sentence.lat and status is not None and str(status).strip(void)):
             return  # the date of a receiver with no fix may be wrong too
         place = sentence.latitude, sentence.longitude
@@ -83,17 +102,25 @@ def _take(sentence: pynmea2.NMEASentence, epochs: list[_Epoch]) -> None:
             epoch.lat, epoch.lon = place
         if hdop := sentence.horizontal_dil if kind == "GGA" else sentence.hdop if kind == "GNS" else None:
             epoch.hdop = float(hdop)
-        if kind == "RMC" and sentence.datestamp:
-            epoch.day = _day(sentence.datestamp)
+        epoch.rtk_std = _RTK.get(mode, epoch.rtk_std)
+        if kind in ("GGA", "GNS"):
+            epoch.alt = _number(sentence.altitude)
+        if kind == "RMC":
+            epoch.knots, epoch.course = _number(sentence.spd_over_grnd), _number(sentence.true_course)
+            epoch.day = _day(sentence.datestamp) if sentence.datestamp else epoch.day
     elif kind == "GST" and sentence.timestamp is not None and sentence.std_dev_latitude is not None:
-        _epoch_at(sentence.timestamp, epochs).std = hypot(sentence.std_dev_latitude, sentence.std_dev_longitude) / sqrt(
-            2
-        )
+        epoch = _epoch_at(sentence.timestamp, epochs)
+        epoch.std = hypot(sentence.std_dev_latitude, sentence.std_dev_longitude) / sqrt(2)
+        epoch.alt_std = _number(sentence.std_dev_altitude)
     elif kind == "GRME" and epochs and sentence.hpe is not None:
         epochs[-1].std = float(sentence.hpe) / sqrt(2)
     elif kind == "ZDA" and epochs and sentence.year:
         is_now = np.isfinite(epochs[-1].lat) and abs(_clock(sentence.timestamp) - epochs[-1].clock) < 60
         epochs[-1].day = _day(sentence.datestamp) if is_now else epochs[-1].day
+
+
+def _number(field: float | str | None) -> float:
+    return nan if field is None or field == "" else float(field)
 
 
 def _epoch_at(stamp: time, epochs: list[_Epoch]) -> _Epoch:

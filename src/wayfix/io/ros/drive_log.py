@@ -1,4 +1,4 @@
-"""A bag's NavSatFix, Imu and Odometry messages, with the mounts that its tf gives."""
+"""A bag's NavSatFix, Imu, Odometry and MagneticField messages, with the mounts that its tf gives."""
 
 import re
 from array import array
@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from wayfix.core.drives import DriveLog, Fixes, Imu, Odometer
+from wayfix.core.drives import DriveLog, Fixes, Imu, Magnetometer, Odometer
 from wayfix.core.trajectory import Trajectory
 from wayfix.core.units import UNITS
 from wayfix.errors import InputError
-from wayfix.geometry.rotations import to_euler
+from wayfix.geometry.rotations import conjugate, multiply, rotate, to_euler, yaw_of
 from wayfix.geometry.se2 import between
-from wayfix.geometry.se3 import planar
+from wayfix.geometry.se3 import IDENTITY, Transform, compose, invert
 from wayfix.io.ros.bag import Bag
 from wayfix.io.ros.discovery import tf_topics
 from wayfix.io.ros.messages import FixMessage, ImuMessage
@@ -22,7 +22,7 @@ from wayfix.io.ros.tf import Chain, Tree
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array
 
-_KINDS = {"gps": "NavSatFix", "imu": "Imu", "odometer": "Odometry"}
+_KINDS = {"gps": "NavSatFix", "imu": "Imu", "odometer": "Odometry", "magnetometer": "MagneticField"}
 _NO_SENSOR = re.compile(r"truth|(^|[/_])(gt|mocap|vicon|optitrack|amcl)($|[/_])", re.IGNORECASE)
 _FROM_GPS = re.compile(r"gps|gnss|navsat|utm|global|(^|[/_])map($|[/_])", re.IGNORECASE)
 _DERIVED = re.compile(r"filtered|ekf|fused|camera|visual|lidar|laser", re.IGNORECASE)
@@ -55,6 +55,7 @@ def read_drive_bag(bag: Bag, topics: dict[str, str], settings: Settings, skipped
             frames[sensor] = message.child if sensor == "odometer" else message.frame  # a twist is in the child frame
 
     readings: dict[str, Any] = {}
+    mounts = _mounts(bag, topics, frames, settings)
     for sensor in frames:
         stamps, times, *columns = np.array(tables[sensor]).reshape(-1, 2 + _WIDTHS[sensor]).T
         t, values, source = stamps if stamps.any() else times, np.array(columns), f"{bag.path}, {topics[sensor]}"
@@ -66,18 +67,22 @@ def read_drive_bag(bag: Bag, topics: dict[str, str], settings: Settings, skipped
                 values[3:].T * UNITS["m/s2"][options.accel_unit],
             )
             readings[sensor] = Imu(t, gyro, accel, source=source)
+        elif sensor == "odometer":
+            readings[sensor] = _wheels(
+                t, values, mounts.get(sensor, IDENTITY), UNITS["m/s"][options.speed_unit], source
+            )
         else:
-            readings[sensor] = _wheels(t, values, UNITS["m/s"][options.speed_unit], source)
-    return DriveLog(**readings, **_mounts(bag, topics, frames, settings))
+            if sensor in mounts and "imu" in mounts:
+                values = np.array(rotate(multiply(conjugate(mounts["imu"][3:]), mounts[sensor][3:]), values))
+            readings[sensor] = Magnetometer(t, values.T, source)
+    antenna, imu = mounts.get("gps"), mounts.get("imu")
+    imu_mount = imu and (*imu[:3], *map(float, to_euler(imu[3:])))
+    return DriveLog(**readings, antenna=antenna and antenna[:3], imu_mount=imu_mount)
 
 
 def _fix_row(fix: FixMessage) -> tuple[float, ...]:
-    return (
-        fix.status,
-        fix.lat,
-        fix.lon,
-        np.nan if fix.covariance is None else (fix.covariance[0] + fix.covariance[4]) / 2,
-    )
+    east, north, up = _ABSENT if fix.covariance is None else fix.covariance[::4]
+    return fix.status, fix.lat, fix.lon, fix.alt, (east + north) / 2, up
 
 
 def _imu_row(imu: ImuMessage) -> tuple[float, ...]:
@@ -90,26 +95,30 @@ _ABSENT = [np.nan] * 3
 _ROWS: dict[str, Callable[[Any], tuple[float, ...]]] = {
     "gps": _fix_row,
     "imu": _imu_row,
-    "odometer": lambda odometry: (odometry.twist[0], odometry.twist[5], *planar(odometry.transform)),
+    "odometer": lambda odometry: (*odometry.twist.tolist(), *odometry.transform),
+    "magnetometer": lambda message: message.field.tolist(),
 }
-_WIDTHS = {"gps": 4, "imu": 6, "odometer": 5}
+_WIDTHS = {"gps": 6, "imu": 6, "odometer": 13, "magnetometer": 3}
 
 
 def _fixes(t: Array, values: Array, source: str, skipped: Counter[str]) -> Fixes:
-    status, lat, lon, variance = values
+    status, lat, lon, _, _, _ = values
     # −2 is "not set", which some drivers never change.
     fixed = ((status >= 0) | (status == -2).all()) & np.isfinite(lat + lon) & ((lat != 0) | (lon != 0))
     skipped["no fix"] += int((~fixed).sum())
     if not fixed.any():
         raise InputError(f"{source}: the receiver never has a fix; for a local track, give --gps-topic ''")
-    return Fixes(t[fixed], lat[fixed], lon[fixed], np.sqrt(variance.clip(0, 1e8))[fixed], source=source)
+    (lat, lon, alt), (std, alt_std) = values[1:4, fixed], np.sqrt(values[4:, fixed].clip(0, 1e8))
+    return Fixes(t[fixed], lat, lon, std, alt=alt, alt_std=alt_std, source=source)
 
 
-def _wheels(t: Array, values: Array, unit: float, source: str) -> Odometer:
-    speed, turn_rate, *pose = values
-    if speed.any() or len(t) < 2:
-        return Odometer(t, speed * unit, turn_rate, source=source)
-    return wheels_of(Trajectory(t, np.column_stack(pose)), source)  # this driver fills in only the pose
+def _wheels(t: Array, values: Array, child: Transform, unit: float, source: str) -> Odometer:
+    """Of the base, on which the frame of the twist and the pose lies at `child`."""
+    linear, angular = rotate(child[3:], values[:3] * unit), rotate(child[3:], values[3:6])
+    if values[:3].any() or len(t) < 2:
+        return Odometer(t, linear[0] + angular[2] * child[1] - angular[1] * child[2], angular[2], source=source)
+    x, y, _, *orientation = compose(tuple(values[6:]), invert(child))  # this driver fills in only the pose
+    return wheels_of(Trajectory(t, np.column_stack([x, y, yaw_of(orientation)])), source)
 
 
 def wheels_of(odometry: Trajectory, source: str) -> Odometer:
@@ -122,7 +131,8 @@ def wheels_of(odometry: Trajectory, source: str) -> Odometer:
     return Odometer((path.t[1:] - seconds / 2)[sound], speed[sound], (turn / seconds)[sound], source=source)
 
 
-def _mounts(bag: Bag, topics: dict[str, str], frames: dict[str, str], settings: Settings) -> dict[str, Any]:
+def _mounts(bag: Bag, topics: dict[str, str], frames: dict[str, str], settings: Settings) -> dict[str, Transform]:
+    """Where each sensor's frame is on the base, as far as tf says."""
     tree = Tree()
     static, moving = tf_topics(bag, next(iter(topics.values())))
     for topic in [*static, *moving]:
@@ -132,13 +142,8 @@ def _mounts(bag: Bag, topics: dict[str, str], frames: dict[str, str], settings: 
                 break
             for stamped in found:
                 (tree.add_static if topic in static else tree.add_moving)(stamped)
-    bases = [(settings.log.base_frame or "").lstrip("/"), frames.get("odometer"), "base_link", "base_footprint"]
+    child, usual = frames.get("odometer"), ["base_link", "base_footprint"]
+    bases = [(settings.log.base_frame or "").lstrip("/"), child if child in usual else None, *usual, child]
     base = next((name for name in bases if name in tree.frames()), None)
     routes = tree.routes(base, avoid=["odom", "map"]) if base else {}
-    mounts: dict[str, Any] = {}
-    if route := routes.get(frames.get("gps", "")):
-        mounts["antenna"] = Chain(tree, route).transform[:2]
-    if route := routes.get(frames.get("imu", "")):
-        transform = Chain(tree, route).transform
-        mounts["imu_mount"] = (*transform[:3], *map(float, to_euler(transform[3:])))
-    return mounts
+    return {sensor: Chain(tree, routes[frame]).transform for sensor, frame in frames.items() if frame in routes}

@@ -33,6 +33,7 @@ _FIELDS = {
     "Fix": "HEADER; int8 status; uint16 service; float64 lat; float64 lon; float64 alt; float64[9] covariance; "
     "uint8 covariance_type",
     "Grid": f"HEADER; uint32[2] loaded; float32 resolution; uint32 width; uint32 height; {_POSE}; int8[] data",
+    "Field": "HEADER; float64[3] field; float64[9] covariance",
     "Dimension": "string label; uint32 size; uint32 stride",
     "Numbers": "Dimension[] dimensions; uint32 offset; float64[] data",
 }
@@ -72,6 +73,12 @@ class ImuMessage(NamedTuple):
     frame: str
     gyro: Array | None
     accel: Array | None
+
+
+class FieldMessage(NamedTuple):
+    t: float
+    frame: str
+    field: Array
 
 
 class FixMessage(NamedTuple):
@@ -134,6 +141,7 @@ _KINDS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "PoseStamped": ("Pose", lambda m: _stamped(m, "")),
     "PoseWithCovarianceStamped": ("PoseWithCovariance", lambda m: _stamped(m, "", m.covariance)),
     "Imu": ("Imu", _imu),
+    "MagneticField": ("Field", lambda m: FieldMessage(m.sec + m.nanosec / 1e9, m.frame.lstrip("/"), m.field)),
     "NavSatFix": ("Fix", _fix),
     "OccupancyGrid": ("Grid", _grid),
     "Float64MultiArray": ("Numbers", lambda m: m.data.astype(float)),

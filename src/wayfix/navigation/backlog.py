@@ -1,0 +1,95 @@
+"""A live filter's recent readings, and copies of its memory from which a late one is played in its place."""
+
+from bisect import bisect_right
+from math import inf, isfinite
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from wayfix.errors import InputError
+from wayfix.navigation import priors
+from wayfix.navigation.intake import FIX, IMU, WHEELS, WIDTHS, Feed
+from wayfix.navigation.navigator import Navigator, NavigatorCopy
+
+_STAMP = itemgetter(0)
+_EMPTY = [np.zeros((0, width)) for width in WIDTHS]
+
+
+class Checkpoint(NamedTuple):
+    until: float
+    """It holds the readings before this time."""
+    cursors: list[int]
+    """How many of each sensor's that is."""
+    clock_offset: float
+    memory: NavigatorCopy
+
+
+class Backlog:
+    """Time moves on only as far as two readings in a row have reached, so that one wild stamp holds up no others."""
+
+    def __init__(self, navigator: Navigator, period: float, history: float) -> None:
+        if not history >= 0:
+            raise InputError(f"history must be zero or more seconds, not {history}")
+        self.navigator, self.dropped = navigator, 0
+        self.newest = self._reached = self._last = -inf
+        self._period, self._history = period, history
+        self._tables: list[list[list[float]]] = [[] for _ in WIDTHS]
+        self._forgotten = [0] * len(WIDTHS)
+        self._checkpoints = [Checkpoint(-inf, self._forgotten, 0.0, navigator.copy())]
+
+    def add(self, sensor: int, reading: list[float]) -> bool:
+        """A row of that sensor's table in a `Feed`. Returns False if it is too late."""
+        table, stamp, checkpoints = self._tables[sensor], reading[0], self._checkpoints
+        if not isfinite(stamp):
+            raise InputError(f"a reading's time must be a number of seconds, not {stamp}")
+        place = bisect_right(table, stamp, key=_STAMP) if table and table[-1][0] > stamp else len(table)
+        t, kept = stamp + checkpoints[-1].clock_offset * (sensor == FIX), len(checkpoints)
+        while kept and (
+            checkpoints[kept - 1].until > stamp + checkpoints[kept - 1].clock_offset * (sensor == FIX)
+            or checkpoints[kept - 1].cursors[sensor] > place + self._forgotten[sensor]
+        ):
+            kept -= 1
+        if not kept or t < self._reached - self._history:
+            self.dropped += 1
+            return False
+        del checkpoints[kept:]
+        confirmed, self._last = min(t, self._last), t
+        reached = self._reached = max(self._reached, confirmed)
+        if self.newest > reached + max(self._history, priors.LONGEST_HOLD):
+            self.newest = reached
+        if t <= reached + priors.LONGEST_HOLD or not (self._tables[IMU] or self._tables[WHEELS]):
+            self.newest = max(self.newest, t)
+        table.insert(place, reading)
+        if confirmed >= checkpoints[-1].until + self._period and confirmed > -inf:
+            self._catch_up(confirmed)
+        return True
+
+    @property
+    def oldest(self) -> float:
+        """The earliest time that the navigator can be brought to."""
+        return max(self._checkpoints[0].until, self._reached - self._history)
+
+    def bring_to(self, t: float) -> None:
+        """Leave the navigator at a step that ends at `t`. Later readings are not affected."""
+        self._play(self._checkpoints[bisect_right(self._checkpoints, t, key=_STAMP) - 1], t, closes=True)
+
+    def _play(self, start: Checkpoint, until: float, closes: bool) -> list[int]:
+        imu, wheels, field, fixes = (
+            np.array(table[first - gone :]) if len(table) > first - gone else empty
+            for table, first, gone, empty in zip(self._tables, start.cursors, self._forgotten, _EMPTY, strict=True)
+        )
+        feed = Feed((imu, wheels, field, fixes), np.zeros(len(WIDTHS), int), until, closes)
+        self.navigator.restore(start.memory)
+        self.navigator.run(feed)
+        return [first + count for first, count in zip(start.cursors, feed.cursors.tolist(), strict=True)]
+
+    def _catch_up(self, until: float) -> None:
+        checkpoints, navigator = self._checkpoints, self.navigator
+        cursors = self._play(checkpoints[-1], until, closes=False)
+        checkpoints.append(Checkpoint(until, cursors, navigator.clock_offset, navigator.copy()))
+        while len(checkpoints) > 1 and checkpoints[1].until <= self._reached - self._history:
+            del checkpoints[0]
+        for table, first, gone in zip(self._tables, checkpoints[0].cursors, self._forgotten, strict=True):
+            del table[: first - gone]
+        self._forgotten = checkpoints[0].cursors

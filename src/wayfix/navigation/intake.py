@@ -1,0 +1,204 @@
+"""From timed readings to the filter's steps. A log and a live run both go through it."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from wayfix.core.drives import GRAVITY
+from wayfix.navigation import priors
+from wayfix.navigation.memory import ABSENT, FilterSetup, FilterStep, StepFix, Three
+from wayfix.navigation.signals import Signal, add_sample, expiry, take
+from wayfix.numerics.compiled import helper, lean_routine
+from wayfix.numerics.records import Record
+from wayfix.numerics.vector3 import Vector3, dot, read
+from wayfix.typedefs import Array
+
+IMU, WHEELS, MAGNETOMETER, FIX = range(4)
+"""Readings that share a stamp are taken in this order."""
+WIDTHS = (7, 3, 4, 11)
+_MICROSECONDS = 1e6
+
+
+class Feed(NamedTuple):
+    """Readings, as a table for each sensor. A row begins with its time, and NaN marks what is missing."""
+
+    tables: tuple[Array, Array, Array, Array]
+    """Gyro and accelerometer; speed and turn rate; the field; and a fix's position, its velocity, the errors of its
+    place, height and velocity, and its HDOP."""
+    cursors: Array
+    """The next row of each."""
+    until: float
+    """Only readings before this time are taken."""
+    closes: bool
+    """Whether to take those at that time too, and to end with a step at it."""
+
+
+class Intake(Record):
+    t: float
+    """Of the last step."""
+    steps: int
+    gyro: Signal
+    accel: Signal
+    wheels: Signal
+    field: Signal
+    signed: int
+    clock_offset: float
+    """Added to the fixes' stamps, after their clock has jumped."""
+    fixes: int
+    start: Three
+    """The first fix, from which the filter counts positions."""
+    raw: Annotated[Array, 6]
+    """The newest fix's position and velocity as they came."""
+    fix: StepFix
+    waiting: int
+    """Whether the next step takes that fix in."""
+
+
+@lean_routine
+def next_step(intake: Intake, setup: FilterSetup, feed: Feed) -> float:
+    """Take in readings until a step is due. Returns its time, or NaN when the feed has no more.
+
+    Steps come at a steady rate while motion sensors report, and otherwise at each reading. A step holds the readings
+    up to its own time, and one fix at most.
+    """
+    tick, cursors = _rounded(intake.t + setup.period), feed.cursors
+    imu, wheels, field, fixes = feed.tables
+    while True:
+        stamps = _stamp(imu, cursors[IMU]), _stamp(wheels, cursors[WHEELS]), _stamp(field, cursors[MAGNETOMETER])
+        t = min(stamps[IMU], stamps[WHEELS], stamps[MAGNETOMETER], _stamp(fixes, cursors[FIX]) + intake.clock_offset)
+        ticking = intake.t < max(expiry(intake.gyro), expiry(intake.accel), expiry(intake.wheels))
+        if t > feed.until or (t == feed.until and not feed.closes):
+            if not (feed.closes and feed.until > intake.t):
+                return np.nan
+            return min(tick, feed.until) if ticking else feed.until
+        if ticking and tick < t:
+            return tick
+        if t > intake.t and not ticking and t in (stamps[IMU], stamps[WHEELS]):
+            return t
+        if t == stamps[IMU]:
+            _add_imu(intake, t, _three(imu, cursors[IMU], 1), _three(imu, cursors[IMU], 4))
+            cursors[IMU] += 1
+        elif t == stamps[WHEELS]:
+            _add_wheels(intake, t, wheels[cursors[WHEELS], 1], wheels[cursors[WHEELS], 2])
+            cursors[WHEELS] += 1
+        elif t == stamps[MAGNETOMETER]:
+            sample = _three(field, cursors[MAGNETOMETER], 1)
+            if 0 < dot(sample, sample) < np.inf:
+                intake.field.whole = 1
+                add_sample(intake.field, t, sample, intake.t)
+            cursors[MAGNETOMETER] += 1
+        elif _is_copy(intake, t, fixes[cursors[FIX]], ticking):
+            intake.fixes, cursors[FIX] = intake.fixes + 1, cursors[FIX] + 1
+        elif intake.waiting:
+            return t
+        else:
+            _add_fix(intake, setup, t, fixes[cursors[FIX]])
+            cursors[FIX] += 1
+            if t > intake.t and not ticking:
+                return t
+
+
+@helper
+def _rounded(seconds: float) -> float:
+    """To the microsecond, so that where a clock starts changes nothing."""
+    return np.rint(seconds * _MICROSECONDS) / _MICROSECONDS
+
+
+@helper
+def _stamp(table: Array, row: int) -> float:
+    return table[row, 0] if row < len(table) else np.inf
+
+
+@helper
+def _three(table: Array, row: int, column: int) -> Vector3:
+    return table[row, column], table[row, column + 1], table[row, column + 2]
+
+
+@helper
+def _known(value: float) -> float:
+    return 0.0 if np.isnan(value) else value
+
+
+@helper
+def _within(sample: Vector3, limit: float) -> bool:
+    """A value past a sensor's range, such as a driver's 65535 for "none", counts as missing."""
+    return abs(sample[0]) <= limit and abs(sample[1]) <= limit and abs(sample[2]) <= limit
+
+
+@helper
+def _add_imu(intake: Intake, t: float, gyro: Vector3, force: Vector3) -> None:
+    rate = _known(gyro[0]), _known(gyro[1]), gyro[2]
+    if _within(rate, priors.GYRO_RANGE) and (intake.gyro.heard or dot(rate, rate)):
+        intake.gyro.whole |= rate[0] != 0 or rate[1] != 0
+        add_sample(intake.gyro, t, rate, intake.t)
+    if _within(force, priors.ACCEL_RANGE) and dot(force, force):
+        intake.accel.whole = 1
+        add_sample(intake.accel, t, force, intake.t)
+
+
+@helper
+def _add_wheels(intake: Intake, t: float, speed: float, turn_rate: float) -> None:
+    if abs(speed) <= priors.ACCEL_RANGE and abs(_known(turn_rate)) <= priors.GYRO_RANGE:
+        intake.wheels.whole |= _known(turn_rate) != 0
+        intake.signed |= speed < -priors.STILL or not np.isnan(turn_rate)  # a turn rate takes signed wheel speeds
+        add_sample(intake.wheels, t, (speed, _known(turn_rate), 0.0), intake.t)
+        intake.wheels.flatness = 0.0  # wheels that stand or cruise repeat themselves; stuck ones show against the rest
+
+
+@lean_routine
+def _repeats(intake: Intake, reading: Array) -> bool:
+    same = intake.fixes > 0
+    for i in range(6):
+        same &= _known(reading[1 + i]) == intake.raw[i]
+    return same
+
+
+@helper
+def _is_copy(intake: Intake, t: float, reading: Array, ticking: bool) -> bool:
+    """A table of all sensors repeats each fix until the next."""
+    age = t - intake.fix.t
+    return age <= 0 or t < intake.t or (ticking and age < priors.MANOEUVRE_TIME and _repeats(intake, reading))
+
+
+@helper
+def _stated(std: float, otherwise: float) -> float:
+    """Zero means unknown."""
+    return std if 0 < std < np.inf else otherwise
+
+
+@lean_routine
+def _add_fix(intake: Intake, setup: FilterSetup, t: float, reading: Array) -> None:
+    fix = intake.fix
+    fix.repeats, fix.interval = _repeats(intake, reading), _rounded(min(t - fix.t, priors.DRIFT_TIME))
+    intake.fixes += 1
+    intake.waiting, fix.number, fix.t = 1, intake.fixes, t
+    for i in range(3):
+        place, speed = reading[1 + i], reading[4 + i]
+        intake.raw[i], intake.raw[3 + i] = _known(place), _known(speed)
+        if np.isnan(intake.start[i]) and np.isfinite(place):
+            intake.start[i] = place
+        fix.position[i] = place - intake.start[i] if np.isfinite(place) else np.nan
+        fix.velocity[i] = speed if np.isfinite(speed) else np.nan
+    fix.std[0] = fix.std[1] = _stated(reading[7], setup.fix_std * _stated(reading[10], 1.0))
+    fix.std[2] = _stated(reading[8], 2 * fix.std[0])  # the satellites are all above
+    fix.velocity_std = _stated(reading[9], priors.VELOCITY_NOISE)
+
+
+@lean_routine
+def close_step(intake: Intake, t: float, step: FilterStep) -> None:
+    """Fill in what the sensors gave since the last step."""
+    elapsed = t - intake.t if intake.steps else 0.0
+    step.index, step.t, step.signed = intake.steps, t, intake.signed
+    # After a long gap the old velocity says nothing, and the craft may be anywhere within reach.
+    step.dt = min(elapsed, priors.DRIFT_TIME)
+    step.loosening = (priors.TOP_SPEED * (elapsed - step.dt)) ** 2
+    take(intake.gyro, t, elapsed, step.gyro)
+    take(intake.accel, t, elapsed, step.accel)
+    take(intake.wheels, t, elapsed, step.wheels)
+    take(intake.field, t, elapsed, step.field)
+    if dot(read(step.accel.usual), read(step.accel.usual)) < (0.5 * GRAVITY) ** 2:  # gravity was taken out of it
+        step.accel.state, step.accel.known = ABSENT, 0
+    step.fix = intake.fix
+    step.fix.number *= intake.waiting
+    intake.t, intake.waiting = t, 0
+    intake.steps += 1
