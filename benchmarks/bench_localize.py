@@ -116,7 +116,7 @@ def whole_log_rows(grid, scans, stick):
 
     log = wayfix.LaserLog(lambda: iter(scans))
     replay = best(lambda: wayfix.localize(log, grid, START, threads=1), 3)
-    yield Row("filter intel", "whole log", "13,631 scans", replay, "225 yardsticks", 225 * stick, 1)
+    yield Row("filter intel", "whole log", "13,631 scans", replay, "165 yardsticks", 165 * stick, 1)
     yield Row(
         "filter intel", "step", "a scan", best(live, 3) / len(scans), "1.3 × replay", 1.3 * replay / len(scans), 1
     )

@@ -65,10 +65,12 @@ def bare_corridor(fault, seed=0):
 
 
 @cache
-def moved_racks(share, seed=0):
-    """This share of a warehouse's racks stands 1.2 m from where the map has them."""
+def moved_racks(share, seed=0, one_way=True):
+    """This share of a warehouse's racks stands 1.2 m from where the map has them, all one way or each its own."""
     racks = np.array([(5 + 8 * bay, 3 + 5.2 * row) for row in range(6) for bay in range(4)])
-    moved = racks + np.outer(np.random.default_rng(seed).random(len(racks)) < share, (0, 1.2))
+    rng = np.random.default_rng(seed)
+    shifts = 1.2 * (rng.random(len(racks)) < share) * (1j if one_way else np.exp(2j * np.pi * rng.random(len(racks))))
+    moved = racks + np.column_stack([shifts.real, shifts.imag])
     grid, world = (draw_world((42, 35), np.hstack([at, np.add(at, (6.0, 1.2))])) for at in (racks, moved))
     case = drive(grid, WAREHOUSE_ROUTE, lidar(reach=15.0), world, seed, speed=1.0)
     return scored(case, case.truth[0])
@@ -104,12 +106,12 @@ def kidnappings(data, name, count):
 
 
 def pooled(data):
-    """Every scan of every case: its confidence, and whether its pose is right."""
+    """Every scan of every case but that of all racks moved one way: its confidence, and whether its pose is right."""
     runs = [
         frozen_laser(data),
         *(stall_among_like_doors(catches_up, seed) for catches_up in (False, True) for seed in range(3)),
         *(bare_corridor(fault, seed) for fault in ("long", "spinning") for seed in range(3)),
-        *(moved_racks(share, seed) for share in (0.5, 1.0) for seed in range(3)),
+        *(moved_racks(share, seed, share < 1) for share in (0.5, 1.0) for seed in range(3)),
         *(crowded(data, name) for name in ("intel", "fr079", "killian")),
         *(spoiled_map(data, kind) for kind in ("coarse", "thick", "gaps")),
         *(one for name in ("intel", "fr079") for one in kidnappings(data, name, 10)),

@@ -72,8 +72,14 @@ def test_bad_wheels_in_a_bare_corridor_are_within_the_covariance(fault, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_moved_racks_do_not_fool_it(seed):
-    assert not fooled(*hard_cases.moved_racks(0.5, seed)).any()
+@pytest.mark.parametrize(("share", "one_way"), [(0.5, True), (1.0, False)])
+def test_moved_racks_do_not_fool_it(share, one_way, seed):
+    assert not fooled(*hard_cases.moved_racks(share, seed, one_way)).any()
+
+
+@pytest.mark.xfail(strict=True, reason="the scans then fit almost wholly at the shifted place: a limit in the manual")
+def test_racks_that_all_moved_one_way_do_not_fool_it():
+    assert not fooled(*hard_cases.moved_racks(1.0, 0, True)).any()
 
 
 @pytest.mark.parametrize("name", ["intel", "fr079", "killian"])

@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from wayfix.geometry.se2 import compose, wrap
+from wayfix.localization.status import TRACKING
 from wayfix.numerics.compiled import helper, kernel
-from wayfix.numerics.matrix3 import ZERO, Matrix3, add, outer, sandwich, scaled, turning, write
+from wayfix.numerics.matrix3 import ZERO, Matrix3
 from wayfix.registration import hypotheses, icp
 from wayfix.registration.hypotheses import (
     CHANGED,
@@ -20,11 +20,12 @@ from wayfix.registration.hypotheses import (
     SHORT,
     WEIGHT,
     pose_of,
-    predicted,
 )
 from wayfix.registration.likelihood import (
+    CROWD,
     FOREIGN,
     GROSS,
+    HAZARD,
     LEAST_MISFIT,
     VIEW,
     MapFit,
@@ -34,28 +35,20 @@ from wayfix.registration.likelihood import (
     slope,
 )
 from wayfix.registration.matcher import ScanMatcher
-from wayfix.registration.surfels import principal_axis
 from wayfix.typedefs import Array, Pose
 
-HAZARD, UNSEEN = 1e-4, 0.2
-"""The chance that the robot was moved at an update; and, for each metre, the share of it that no scan shows."""
-OFF_MAP = 0.05
-"""The chance that a robot of unknown place is not on this map at all."""
-MISCLICK, BLURRED = 0.03, 0.125
-"""The odds that a start given on a sharp map is wrong; and the depth of its walls' blur at which they are even [m],
-since an operator then cannot see whether the scan lies on them."""
+MISTAKE = 0.03
+"""The chance that an operator gives the wrong map, or on a sharp map the wrong start."""
+BLURRED = 0.125
+"""Metres of blur in a map's walls at which a start is as likely wrong, as one cannot see if a scan lies on them."""
 CHANGES, CHANGED_LENGTH = 3e-3, 20.0
 """How often a stretch begins where the map is wrong, for each metre, and how long it is [m]."""
-QUIET_STD, UNSETTLED_STD = 0.06, 0.18
+QUIET_STD, UNSETTLED_STD = LEAST_MISFIT, CROWD / 2
 """With no jump, the share of a scan that neither the last one nor the map explains: as a rule, and among people."""
 NEGLIGIBLE = 1e-6
 """The weight below which a place is dropped. Should it be the right one, the hazard finds it again."""
 CLEARLY = 3.0
 """How many times the leader's weight another place needs to take the lead, so that the output does not flicker."""
-RIGHT = 1.0
-"""Metres from the robot within which a pose counts as right."""
-TRACKING = 0.9
-"""The confidence that a robot can act on."""
 MOST_PLACES = 150
 ELSEWHERE, NOWHERE = range(2)
 
@@ -66,7 +59,7 @@ class Belief:
     def __init__(self, matcher: ScanMatcher) -> None:
         self.matcher = matcher
         self.places = hypotheses.around(np.empty((0, 3)), ZERO)
-        self.unplaced = np.array([1 - OFF_MAP, OFF_MAP])
+        self.unplaced = np.array([1 - MISTAKE, MISTAKE])
         """The weights of ELSEWHERE and NOWHERE."""
         self._odds = 1.0
         """Against the leader, before any scan: those of a misclick for a given start, and even for any other place."""
@@ -75,9 +68,9 @@ class Belief:
     def start_at(self, pose: Pose, covariance: Matrix3, weight: float | None = None) -> None:
         """With no `weight` it is an operator's start, which is as sure as the map is true."""
         self.places = hypotheses.around(np.array([pose]), covariance)
-        self._odds, self._unchecked = MISCLICK, weight is None
-        weight = 1 / (1 + MISCLICK) if weight is None else weight
-        self.places[0, WEIGHT], self.unplaced[:] = weight, ((1 - weight) * (1 - OFF_MAP), (1 - weight) * OFF_MAP)
+        self._odds, self._unchecked = MISTAKE, weight is None
+        weight = 1 / (1 + MISTAKE) if weight is None else weight
+        self.places[0, WEIGHT], self.unplaced[:] = weight, ((1 - weight) * (1 - MISTAKE), (1 - weight) * MISTAKE)
 
     def update(self, beams: Array, travel: float, start: Pose, jump_prior: float, against_last: Array) -> float:
         """Weigh by a scan after `travel` metres, or infinity for a first scan. Returns the probability of a jump.
@@ -136,7 +129,7 @@ class Belief:
         matcher, usual, parts = self.matcher, self.matcher.usual, hypotheses.split(leader)
         before = hypotheses.spread(parts)
         hypotheses.update(parts, matcher.view, beams, matcher.noise, travel, pose_of(parts, 0), matcher.work)
-        fits = np.minimum(parts[:, FIT] - parts[:, FIT].max() + 1.5 * LEAST_MISFIT, 0) + usual.fit
+        fits = np.minimum(parts[:, FIT] - parts[:, FIT].max() + 2 * LEAST_MISFIT, 0) + usual.fit
         weights = parts[:, WEIGHT] * np.exp(ground(VIEW, beams.shape[1]) * log_ratio(fits, usual.fit, usual))
         parts[:, FIT : RESIDUAL + 1] = np.average(parts[:, FIT : RESIDUAL + 1], 0, weights)
         # That nothing is in sight cuts a Gaussian off at one side, scan after scan, and would lose its other tail.
@@ -216,11 +209,11 @@ def _weigh(places: Array, unplaced: Array, usual: MapFit, returns: int, travel: 
         unplaced[NOWHERE] *= np.exp(metres * foreign)
     _normalize(places, unplaced)
 
-    staying = (1 - jump) * (1 - HAZARD * UNSEEN * metres)
+    staying = (1 - jump) * (1 - HAZARD * metres / VIEW)
     for row in range(len(places)):
         places[row, WEIGHT] *= staying
-    unplaced[ELSEWHERE] = unplaced[ELSEWHERE] * staying + (1 - staying) * (1 - OFF_MAP)
-    unplaced[NOWHERE] = unplaced[NOWHERE] * staying + (1 - staying) * OFF_MAP
+    unplaced[ELSEWHERE] = unplaced[ELSEWHERE] * staying + (1 - staying) * (1 - MISTAKE)
+    unplaced[NOWHERE] = unplaced[NOWHERE] * staying + (1 - staying) * MISTAKE
     return (
         (1 - unplaced[ELSEWHERE] - unplaced[NOWHERE]) * (1 - places[0, CHANGED]) * (places[0, FIT] > FOREIGN * expected)
     )
@@ -250,45 +243,3 @@ def _jump(
 @helper
 def _half_normal(value: float, std: float) -> float:
     return np.sqrt(2 / np.pi) / std * np.exp(-0.5 * (value / std) ** 2)
-
-
-@kernel
-def summarize(places: Array, step: Array, frame: Array, covariance: Array) -> tuple[Pose, float, float]:
-    """After a step: the leader's pose in the world, the confidence in it, and the chance that it is near if right.
-
-    `frame` holds the map's origin, then the variances of a pose anywhere on it, then the least that any can have.
-    The `covariance` (3, 3) is filled from the heaviest parts of the belief that together hold the weight TRACKING.
-    """
-    pose, moment, _ = predicted(places, 0, step)
-    held, near = places[0, WEIGHT], _chance_within(0.0, 0.0, moment)
-    confidence, moment = held * near, scaled(held, moment)
-    for row in range(1, len(places)):
-        other, own, _ = predicted(places, row, step)
-        apart, weight = (other[0] - pose[0], other[1] - pose[1], wrap(other[2] - pose[2])), places[row, WEIGHT]
-        confidence += weight * _chance_within(apart[0], apart[1], own)
-        weight = min(weight, max(TRACKING - held, 0.0))
-        held, moment = held + weight, add(moment, scaled(weight, add(own, outer(apart))))
-    rest = max(TRACKING - held, 0.0)
-    moment = scaled(1 / (held + rest), add(moment, scaled(rest, _diagonal(frame[1]))))
-    write(covariance.reshape(1, 9), 0, 0, sandwich(turning(frame[0, 2]), add(moment, _diagonal(frame[2]))))
-    return compose((frame[0, 0], frame[0, 1], frame[0, 2]), pose), confidence, near
-
-
-@helper
-def _diagonal(variances: Array) -> Matrix3:
-    return variances[0], 0.0, 0.0, 0.0, variances[1], 0.0, 0.0, 0.0, variances[2]
-
-
-@helper
-def _chance_within(dx: float, dy: float, covariance: Matrix3) -> float:
-    """That a Gaussian position with mean (dx, dy) lies within RIGHT of the origin.
-
-    Along each of its axes the normal distribution is taken over the circle's chord, less the other axis's spread.
-    """
-    x, y, major, minor = principal_axis(covariance[0], covariance[1], covariance[4])
-    along, across = x * dx + y * dy, x * dy - y * dx
-    chance = 1.0
-    for offset, variance, other in ((along, major, across * across + min(minor, RIGHT**2 / 4)), (across, minor, 0.0)):
-        half, scale = np.sqrt(max(RIGHT**2 - other, 0.0)), 1 / np.sqrt(2 * max(variance, 0.0) + 1e-12)
-        chance *= (math.erf((half - offset) * scale) + math.erf((half + offset) * scale)) / 2
-    return chance

@@ -6,6 +6,7 @@ import numpy as np
 
 from wayfix.filters.particle.resampling import low_variance_picks, normalize
 from wayfix.geometry.se2 import wrap
+from wayfix.localization.estimates import STRAGGLER
 from wayfix.maps.raycast import i32, u32
 from wayfix.models.odometry import OdometryModel, move, step_terms, step_variances
 from wayfix.numerics.compiled import helper, kernel, summing_kernel
@@ -15,7 +16,7 @@ from wayfix.typedefs import Array, Pose
 
 POOL = 16384  # draws in each row of the noise pool, which repeats its start so that any window is whole
 BLOCK = 512
-BIN_SIZE, BIN_TURN = 0.1, 0.05  # the histogram of KLD sampling: metres and radians
+BIN_SIZE, BIN_TURN = 0.1, 0.05  # metres and radians in the histogram of KLD sampling: about a tracked pose's spread
 BIN_SLOTS = 4096
 LOG_MASS, MEAN, SQUARES, STATISTICS = 0, 1, 4, 13
 """Columns of a span's statistics: its log weight, and its moments about an anchor pose."""
@@ -83,7 +84,7 @@ def describe(poses: Array, span: tuple[int, int], log_weights: Array, weights: A
         add_moments(offsets, block, first_moment, second_moment)
 
     if len(bins):
-        slots, likely = np.empty(len(share), u32), f32(0.2 / len(share))
+        slots, likely = np.empty(len(share), u32), f32(STRAGGLER / len(share))
         for p in range(len(share)):
             mixed = u32(i32(xs[p] * f32(1 / BIN_SIZE))) * u32(0x9E3779B1)
             mixed += u32(i32(ys[p] * f32(1 / BIN_SIZE))) * u32(0x85EBCA77)

@@ -9,6 +9,8 @@ from wayfix.numerics.compiled import kernel
 from wayfix.typedefs import Array, Pose
 
 MODE_SIZE, MODE_TURNS = 0.5, 12  # particles in neighbouring bins of this many metres, and of a turn, share a mode
+STRAGGLER = 0.1  # the share of an even weight under which a particle neither fills a bin nor bridges two modes
+SETTLED = 1e-5  # metres; a search for the centre ends at a step this short
 
 
 class Mode(NamedTuple):
@@ -28,7 +30,7 @@ def moments(poses: Array, weights: Array) -> tuple[Pose, Array]:
 
 def dominant_mode(poses: Array, weights: Array) -> Mode:
     """The heaviest connected cluster. The plain mean of two rooms would lie in the wall between them."""
-    likely = weights > 0.01 / len(weights)  # stragglers must not bridge two modes
+    likely = weights > STRAGGLER / len(weights)
     poses, weights = poses[:, likely], weights[likely].astype(float)
     column, row = (np.floor(poses[:2] / MODE_SIZE).astype(np.int64) + 2**23).clip(1, 2**24 - 2)
     turn = np.floor(poses[2] * (MODE_TURNS / (2 * np.pi))).astype(np.int64) % MODE_TURNS
@@ -70,7 +72,7 @@ def geometric_median(poses: Array, weights: Array) -> Pose:
     for _ in range(200):
         pull = weights / np.hypot(*(points - centre[:, None])).clip(1e-6)
         centre, before = np.average(points, axis=1, weights=pull), centre
-        if np.hypot(*(centre - before)) < 1e-5:
+        if np.hypot(*(centre - before)) < SETTLED:
             break
     distance = np.hypot(*(points - centre[:, None]))
     order = np.argsort(distance)
@@ -81,7 +83,7 @@ def geometric_median(poses: Array, weights: Array) -> Pose:
 def bandwidth(poses: Array, weights: Array) -> float:
     """Scott's rule for a round kernel on the dominant mode, in metres."""
     spread = np.sqrt(np.trace(dominant_mode(poses, weights).covariance[:2, :2]) / 2)
-    return max(float(spread * np.sum(weights**2) ** (1 / 6)), 1e-3)
+    return max(float(spread * np.sum(weights**2) ** (1 / 6)), SETTLED)
 
 
 def kernel_density(poses: Array, weights: Array, x: Array, y: Array, width: float | None = None) -> Array:
@@ -99,6 +101,6 @@ def densest_pose(poses: Array, weights: Array) -> Pose:
     for _ in range(200):
         squares = ((poses[0] - pose[0]) ** 2 + (poses[1] - pose[1]) ** 2).astype(float) / width**2
         pose, before = moments(poses, weights * np.exp(-0.5 * (squares - squares.min())))[0], pose
-        if np.hypot(pose[0] - before[0], pose[1] - before[1]) < 0.01 * width:
+        if np.hypot(pose[0] - before[0], pose[1] - before[1]) < SETTLED:
             break
     return pose

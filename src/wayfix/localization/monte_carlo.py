@@ -10,7 +10,7 @@ from wayfix.core.scans import Scan
 from wayfix.filters.particle.resampling import multinomial_resample
 from wayfix.geometry.se2 import relative
 from wayfix.localization import cloud
-from wayfix.localization.estimates import Mode, dominant_mode
+from wayfix.localization.estimates import MODE_SIZE, Mode, dominant_mode
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.walls import walls_of
 from wayfix.models.beam_model import BeamModel
@@ -23,9 +23,9 @@ from wayfix.settings.file import Settings
 from wayfix.typedefs import Array, Pose
 
 SPAN = 32768  # the most particles that one thread takes at a time
-COMPACT = 0.25  # a cloud whose variances (m², rad²) sum to less than this has one mode
+COMPACT = MODE_SIZE**2  # a cloud whose variances (m², rad²) sum to less than this has one mode
 UNIFORM_DENSITY, UNIFORM_MOST = 400, 1_000_000  # particles a square metre, and in all, of a uniform cloud
-ROOMY = 0.04  # metres of spread beyond which the least count grows
+ROOMY = 0.04  # metres of spread, as a scan leaves, beyond which the least count grows
 KLD_QUANTILE = 2.326  # 99% confidence
 
 

@@ -3,14 +3,13 @@
 import numpy as np
 
 from wayfix.geometry.se2 import wrap
-from wayfix.localization.belief import HAZARD, RIGHT
-from wayfix.localization.belief import TRACKING as SURE
 from wayfix.localization.run import CAUSES, TRACKING, UNCERTAIN, LocalizationRun
-from wayfix.localization.status import Cause
-from wayfix.registration.likelihood import GROSS
+from wayfix.localization.status import RIGHT, Cause
+from wayfix.localization.status import TRACKING as SURE
+from wayfix.registration.likelihood import GROSS, HAZARD
 
-AGREE = 16.0
-"""The squared Mahalanobis distance within which two poses are one place: 99.9% of those that are."""
+AGREE = -2 * np.log(HAZARD)
+"""The squared Mahalanobis distance at which an error of one Gaussian is as unlikely as a jump."""
 
 
 def merge_passes(run: LocalizationRun, backward: LocalizationRun) -> None:

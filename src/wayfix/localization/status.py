@@ -7,6 +7,10 @@ from wayfix.typedefs import Array, Pose
 
 Status: TypeAlias = Literal["tracking", "uncertain", "lost"]
 STATUSES: tuple[Status, ...] = ("tracking", "uncertain", "lost")
+RIGHT = 1.0
+"""Metres from the robot within which a pose counts as right."""
+TRACKING = 0.9
+"""The confidence that a robot can act on."""
 
 
 class Cause(Enum):

@@ -7,26 +7,27 @@ import numpy as np
 
 from wayfix.core.scans import AT_REST, Scan
 from wayfix.geometry.se2 import composed, relative
-from wayfix.localization.belief import HAZARD, NOWHERE, TRACKING, Belief, summarize
+from wayfix.localization.belief import NOWHERE, Belief
 from wayfix.localization.estimates import densest_pose, geometric_median
 from wayfix.localization.monte_carlo import COMPACT, MonteCarlo
-from wayfix.localization.status import Cause, Estimate, Status
+from wayfix.localization.status import TRACKING, Cause, Estimate, Status
+from wayfix.localization.summary import summarize
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.numerics.matrix3 import Matrix3
 from wayfix.registration import hypotheses
 from wayfix.registration.front_end import FrontEnd
 from wayfix.registration.hypotheses import COVARIANCE, FIT, LASTING, ON_WALLS, WEIGHT, pose_of
 from wayfix.registration.icp import NEAR
-from wayfix.registration.likelihood import FOREIGN, VIEW
+from wayfix.registration.likelihood import FOREIGN, HAZARD, VIEW
 from wayfix.registration.matcher import ScanMatcher
 from wayfix.registration.places import KEPT_EVERY, Trail
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array, Pose
 
-SEARCH_AT = 0.005
+SEARCH_AT = 0.01
 """The weight of *elsewhere* at which the map is searched."""
 COVERED = 0.15
-"""The chance that a robot whose laser stays blind has been picked up. Each blind scan goes half of the way there."""
+"""The chance that a robot whose laser stays blind has been picked up. Two blind scans go half of the way."""
 GAP = 3.0
 """Seconds between two scans that are a gap in the log."""
 
@@ -171,7 +172,7 @@ class Tracker:
         self.cloud.scatter_as(self._cloud_pose, leader[COVARIANCE:LASTING].reshape(3, 3) + np.diag(self._frame[2]))
 
     def _covered(self) -> float:
-        return COVERED * (1 - 0.5 ** (self._blind / 1.5))
+        return COVERED * (1 - 0.5 ** (self._blind / 2))
 
     def _estimate(self, t: float, seeing: bool) -> Estimate:
         front, belief, covariance = self._front, self.belief, np.empty((3, 3))

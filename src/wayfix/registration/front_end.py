@@ -5,11 +5,12 @@ import math
 from wayfix.core.scans import AT_REST, Scan
 from wayfix.geometry.se2 import composed
 from wayfix.registration.lasers import NO_BEAMS, Lasers, Sweep, joined
+from wayfix.registration.likelihood import CROWD
 from wayfix.registration.motion import MotionEstimator
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array, Pose
 
-CHANGED = 0.8
+CHANGED = 1 - CROWD / 2
 """A scan that overlaps its keyframe by less than this shows something new, whether or not the robot has moved."""
 TURN = 0.5
 """The metres of new ground that turning by a radian brings into view."""

@@ -31,8 +31,8 @@ LASTING = COVARIANCE + 9
 COLUMNS = LASTING + 9
 """FIT to RESIDUAL describe the last scan. LOOK_ALIKE is 1 for a place that may have been mistaken for a given start.
 LASTING is the covariance of the pose with odometry's lasting errors."""
-SAME_PLACE = 0.3
-"""Metres within which two hypotheses are one. A heading counts by how far it moves an end point at NEAR metres."""
+SAME_PLACE = REACH / 2
+"""Metres within which registration makes two hypotheses one. A heading counts by its arc at NEAR metres."""
 MOST_PARTS = 50
 """On either side of a hypothesis that is split."""
 RENEWAL = 2.0

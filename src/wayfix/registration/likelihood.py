@@ -14,23 +14,20 @@ from wayfix.registration.icp import BLUR, FAR, HIT, MOST_BEAMS, NEAR
 from wayfix.registration.surfels import Surface
 from wayfix.typedefs import Array, Pose, Real
 
-ON_WALL, BEYOND, SHORT, THROUGH, UNMAPPED, OUTCOMES = range(6)
-"""A beam ends on the first wall in its way, on one behind that, short of it, past it, or where the map has nothing."""
-WORTH = (1.0, 0.85, 0.0, -0.3, 0.6)
-"""What each outcome adds to a scan's *fit*. People and furniture cut beams short, but little lets one through a wall.
-Where the map has nothing, a beam is worth what it is on another building's map, so that it tells neither way."""
 FOREIGN = 0.7
 """How well the best places on another building's map go on fitting, as a share of how well a right pose does."""
 CROWD = 0.4
 """The most of a scan that people hide."""
-EVIDENCE = 0.42
+EVIDENCE = 0.5
 """Nats a metre for a unit of fit, on a map where a right pose misses 29% of its scan. Truer maps tell more."""
-LEAST_MISFIT = 0.06
+LEAST_MISFIT = 0.07
 """No map is taken to be truer than this, so that no evidence is boundless."""
 GROSS = 15.0
 """Further nats a metre, for each unit by which a fit is worse even than on a foreign map."""
-VIEW = 6.0
-"""The metres of new ground that a first scan of a place is worth."""
+VIEW = 2 * NEAR
+"""The metres of new ground that a first scan of a place is worth: what is near, on either side."""
+HAZARD = 1e-4
+"""The chance that the robot was moved, at an update or, with no sign in the scans, in a VIEW of driving."""
 FULL_SCAN = 30
 """The returns that make a whole scan. Fewer are worth less, and cannot be matched to another scan."""
 
@@ -50,6 +47,13 @@ class MapFit(NamedTuple):
     fit: float = 0.87
     short: float = 0.1
     """The share of its beams that are cut short."""
+
+
+ON_WALL, BEYOND, SHORT, THROUGH, UNMAPPED = range(5)
+"""A beam ends on the first wall in its way, on one behind that, short of it, past it, or where the map has nothing."""
+WORTH = (1.0, 0.85, 0.0, -0.3, FOREIGN * MapFit().fit)
+"""What each outcome adds to a scan's *fit*. People and furniture cut beams short, but little lets one through a wall.
+Where the map has nothing, a beam is worth what it is on another building's map, so that it tells neither way."""
 
 
 @summing_kernel

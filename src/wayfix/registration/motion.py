@@ -41,8 +41,8 @@ FAULT_CHANCE = 1e-3
 """That the wheels begin to misreport in a given way, from one keyframe to the next."""
 PERSISTENCE = 0.8
 """That they then go on doing so until the next."""
-EVIDENCE = 30.0
-"""Nats between a scan that matches the keyframe's wholly and one that matches it nowhere."""
+EVIDENCE = float(FULL_SCAN)
+"""Nats between a scan that matches the keyframe's wholly and one that matches it nowhere: one for each return."""
 FREE_STD = 0.15
 """How much a step that the wheels do not give may differ from the one before [m, rad]."""
 SMOOTHING = 0.5
@@ -53,6 +53,8 @@ DEAD_STOP = 0.3
 """Metres a second from which no robot comes to rest between two scans."""
 UNPROVEN = 0.8
 """Wheels that have never turned are doubted as if they had stopped dead from this share of that speed."""
+MISLED = 0.25
+"""The power to which the wheels' posterior is raised for the covariance, since a moving crowd can mislead a match."""
 BIAS = 0.08
 """Odometry's lasting error, as a share of the distance and of the turn, and in radians a metre."""
 
@@ -138,7 +140,7 @@ def _wheel_covariance(step: Pose, model: OdometryModel) -> Matrix3:
     distance = np.hypot(step[0], step[1])
     along, across, yaw = step_variances(distance, abs(step[2]), model)
     swung = yaw * distance / 2  # an error of heading on the way carries the robot sideways
-    noise = along, 0.0, 0.0, 0.0, across + swung * distance / 1.5, swung, 0.0, swung, yaw
+    noise = along, 0.0, 0.0, 0.0, across + yaw * distance**2 / 3, swung, 0.0, swung, yaw
     return sandwich(turning(np.arctan2(step[1], step[0])), noise)
 
 
@@ -215,7 +217,7 @@ def _observe(
     for mode in range(MODES):
         state.posterior[mode] /= total
         apart = steps[mode, 0] - step[0], steps[mode, 1] - step[1], wrap(steps[mode, 2] - step[2])
-        doubt = state.posterior[mode] ** (0.25 if mode == WHEELS else 1.0)  # a scan can mislead, as wheels seldom do
+        doubt = state.posterior[mode] ** (MISLED if mode == WHEELS else 1.0)
         covariance = add(covariance, scaled(0.0 if step == AT_REST else doubt, outer(apart)))
     borne_out = not overlap < 0.5  # a step to where nothing matches, as over a gap, is no measure of speed
     for i in range(3):
@@ -259,4 +261,4 @@ def _commit(states: Array, step: Array, has_scan: bool) -> float:
         state.wheels[i] = state.estimate[i] = 0.0
     for i in range(OVERLAP):
         step[0, i] = 0.0
-    return 1 / (1 + np.exp(min(-np.log(FAULT_CHANCE) - state.against * 4, 50.0)))
+    return (1 + np.tanh((np.log(FAULT_CHANCE) + state.against / MISLED) / 2)) / 2

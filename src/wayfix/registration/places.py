@@ -11,7 +11,7 @@ from wayfix.numerics.matrix3 import round_covariance
 from wayfix.registration import hypotheses
 from wayfix.registration.hypotheses import FIT, SHORT, WEIGHT, pose_of
 from wayfix.registration.icp import NEAR
-from wayfix.registration.likelihood import VIEW, expected_fit, ground, log_ratio
+from wayfix.registration.likelihood import HAZARD, VIEW, expected_fit, ground, log_ratio
 from wayfix.registration.matcher import ScanMatcher
 from wayfix.registration.motion import BIAS, rigid_step
 from wayfix.registration.search import KEPT, SPACING, search
@@ -19,8 +19,6 @@ from wayfix.typedefs import Array, Pose
 
 KEPT_SCANS, KEPT_EVERY = 16, 1.0
 """The trail's length, and the metres between its scans."""
-HOPELESS = 1e-4
-"""The weight, over the best one's, at which a place is followed no further."""
 FOUND_WITHIN = round_covariance(SPACING, SPACING / NEAR)
 """The covariance of a pose that the search gives."""
 
@@ -84,7 +82,8 @@ def _weigh_back(table: Array, kept: list[Keyframe], matcher: ScanMatcher) -> Gen
     for later, earlier in zip(kept[:0:-1], kept[-2::-1], strict=True):
         total[rows] += later.jump * weights
         weights *= 1 - later.jump
-        alive = weights > HOPELESS * max(total.max(), weights.max(), HOPELESS)
+        # A place that has become less likely than a new jump is followed no further.
+        alive = weights > HAZARD * max(total.max(), weights.max(), HAZARD)
         rows, weights, past = rows[alive], weights[alive], past[alive]
         if not len(rows):
             break

@@ -14,16 +14,18 @@ from wayfix.geometry.se2 import transform
 from wayfix.maps.walls import BORDER, Walls
 from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE
 from wayfix.numerics.compiled import kernel
+from wayfix.registration.icp import FAR, NEAR
+from wayfix.registration.likelihood import FOREIGN, LEAST_MISFIT
 from wayfix.typedefs import Array
 
-SPACING = 0.2
-LONGEST = 60.0  # metres; farther end points are not searched with
+SPACING = 0.2  # metres between places: within what registration then draws in, and finer than a doorway
+LONGEST = 4 * FAR  # metres; farther end points are not searched with
 ENDS, GAPS = 40, 24  # points that should lie on a wall, and that should lie in open space; together a multiple of 8
 END_SCORE, GAP_SCORE = 5, 2  # the most that each can score; the sum fits a byte
 SECTORS = 12  # a place keeps its best heading in each of these
 RUN = 4096  # places scored at a time, in the first-level cache
 PIECE = 600_000_000  # bytes added between pauses: about 6 ms
-KEPT, WORTH_KEEPING = 400, 0.72  # the most places returned, and their least score as a share of the best
+KEPT = 400  # the most places returned, of those that score better than a foreign map would
 u8 = np.uint8
 
 
@@ -50,8 +52,8 @@ def coarse_map(walls: Walls) -> _Coarse:
     pick = slice(BORDER - rim * step + step // 2, None, step)
     distance = walls.distances[walls.squared[pick, pick]] / (step * resolution)
     open_cells = np.pad(walls.open, BORDER)[pick, pick]
-    ends = np.rint(END_SCORE * np.interp(distance, [0.6, 2.1], [1, 0]))
-    gaps = GAP_SCORE * (open_cells & (distance > 0.3))
+    ends = np.rint(END_SCORE * np.interp(distance, [0.5, 2], [1, 0]))
+    gaps = GAP_SCORE * (open_cells & (distance > 0.5))
     layers = np.array([ends, gaps, open_cells], u8)
     return _Coarse(layers, step * resolution, (step // 2 + 0.5 - rim * step) * resolution)
 
@@ -74,8 +76,8 @@ def search(walls: Walls, beams: Array) -> Generator[None, None, Places]:
     layer = np.repeat([0, places.size], [ENDS, GAPS])
     flat = np.append(image[:2], np.zeros(RUN, u8))
 
-    # Turn by so little that most end points move under a cell and a half.
-    per_sector = int(np.clip(np.quantile(reach[:ENDS], 0.8) * 2 * np.pi / SECTORS / 1.3, 8, 40))
+    # Turn by so little that a typical end point moves by a cell.
+    per_sector = int(np.clip(np.mean(reach[:ENDS]) * 2 * np.pi / SECTORS, 8, 40))
     cost, spent = len(starts) * RUN * (ENDS + GAPS), 0
     best, heading = np.zeros(places.size + RUN, u8), np.zeros(places.size + RUN, u8)
     found, least, complete_above = np.empty((0, 3), np.int64), 1, 0
@@ -92,7 +94,7 @@ def search(walls: Walls, beams: Array) -> Generator[None, None, Places]:
             _score(flat, starts, offsets[turn : turn + batch], turn, best, heading)
             spent += cost * len(offsets[turn : turn + batch])
         best[: places.size] *= places
-        least = max(least, int(WORTH_KEEPING * best.max()))
+        least = max(least, int(FOREIGN * best.max()))
         peaks = _peaks(best, np.flatnonzero(best >= least), width)
         found = np.vstack(
             [found, np.column_stack([best[peaks], peaks, sector * per_sector + heading[peaks].astype(int)])]
@@ -105,7 +107,7 @@ def search(walls: Walls, beams: Array) -> Generator[None, None, Places]:
     row, column = np.divmod(found[:, 1] - first - margin, width)
     yaw = found[:, 2] * 2 * np.pi / (SECTORS * per_sector)
     poses = np.column_stack([column * coarse.size + coarse.centre, row * coarse.size + coarse.centre, yaw])
-    return Places(poses, bool(len(found)) and complete_above < 0.9 * found[0, 0])
+    return Places(poses, bool(len(found)) and complete_above < (1 - 2 * LEAST_MISFIT) * found[0, 0])
 
 
 def search_at_once(walls: Walls, beams: Array) -> Places:
@@ -120,9 +122,9 @@ def search_at_once(walls: Walls, beams: Array) -> Places:
 
 def _probes(beams: Array) -> Array:
     """x and y of ENDS end points spaced about evenly along the walls, then of GAPS points on the way to them."""
-    share = np.cumsum(beams[RANGE].clip(0.3, 4.0))
+    share = np.cumsum(beams[RANGE].clip(SPACING, NEAR))
     ends, gaps = (beams[:, np.searchsorted(share, (np.arange(n) + 0.5) * share[-1] / n)] for n in (ENDS, GAPS))
-    part = np.resize([0.8, 0.4, 0.6], GAPS)
+    part = np.resize(np.linspace(0.5, 1, 3, endpoint=False), GAPS)
     origins = gaps[[ORIGIN_X, ORIGIN_Y]]
     return np.hstack([ends[[END_X, END_Y]], origins + part * (gaps[[END_X, END_Y]] - origins)])
 

@@ -15,7 +15,7 @@ X, Y, NORMAL_X, NORMAL_Y, FRONT, BACK, HALF_LENGTH, FLATNESS, COLUMNS = range(9)
 FLATNESS is 1 on a straight wall, and 0 on a post, whose normal means nothing."""
 REACH = 0.6
 """Metres from a wall beyond which an end point is not drawn to it."""
-WALL_SPAN = 0.3
+WALL_SPAN = REACH / 2
 """Metres of wall from which its direction is taken: long against a laser's noise, and short against a door."""
 SAME_WALL = 2.0
 """How many times as far as the nearer neighbour the other may be, and still lie on the same wall."""

@@ -80,7 +80,7 @@ class FilterSettings(Section):
     """Score end points on a likelihood field, or cast rays for the beam model."""
     particles: ParticleCount | None = None
     """A fixed count, in place of the adaptive one."""
-    min_particles: ParticleCount = 500
+    min_particles: ParticleCount = 300
     """The least that the adaptive count may be."""
     max_particles: ParticleCount = 5000
     """The most that the adaptive count may be."""
@@ -88,7 +88,7 @@ class FilterSettings(Section):
     """The Kullback-Leibler distance from the true belief that the adaptive count allows."""
     resampling: Literal["low-variance", "multinomial"] = "low-variance"
     """One comb over the weights, or the textbook's independent draws with replacement."""
-    beams: int = Field(96, ge=1, le=100_000)
+    beams: int = Field(60, ge=1, le=100_000)
     """Beams of a scan that weigh the particles."""
     independent_beams: float = Field(25.0, gt=0)
     """How many independent readings those beams count as. Neighbours share their errors."""

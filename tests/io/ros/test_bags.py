@@ -472,3 +472,37 @@ def test_a_split_bag_whose_last_part_is_empty(tmp_path, caplog, storage):
     (empty := folder / f"run_1{next(folder.iterdir()).suffix}").touch()
     check_plain(folder)
     assert f"{empty}: this part of the bag is empty" in caplog.text
+
+
+def test_each_click_holds_in_its_frame_at_its_time_with_its_covariance(tmp_path, caplog):
+    bag = plain().static("world", "map", (10, 0, 0), (0, 0, np.pi / 2))
+    for t, stamp, frame in [(132.15, 0, "map"), (132.75, 132.4, "world"), (132.85, 0, "moon")]:
+        pose = bag.pose((10, 2, 0), np.pi / 2)
+        pose.covariance[[0, 7, 35]] = 4, 1, 0.5
+        bag.add("/initialpose", t, bag.make("geometry_msgs/PoseWithCovarianceStamped", bag.header(stamp, frame), pose))
+    first, second = read_initial_poses(bag.save(tmp_path / "run"))
+    assert (first.t, *first.pose, *first.covariance.diagonal()) == pytest.approx((132.1, 10, 2, np.pi / 2, 4, 1, 0.5))
+    assert (second.t, *second.pose, *second.covariance.diagonal()) == pytest.approx((132.4, 2, 0, 0, 1, 4, 0.5))
+    assert "does not join its frame moon" in caplog.text
+
+
+def test_lasers_that_share_a_topic_keep_their_own_mounts(opened, caplog):
+    bag = Recording().drive().static("base_link", "front", (0.3, 0, 0)).static("base_link", "rear", (-0.3, 0, 0))
+    for frame, times in ("front", TIMES[::2]), ("rear", TIMES[1::2]), ("unknown", [132.55]):
+        bag.scans(frame=frame, times=times)
+    scans = list(opened(bag))
+    assert [scan.laser.mount[0] for scan in scans] == pytest.approx([0.3, -0.3] * 5 + [0.3])
+    assert len({scan.laser.name for scan in scans}) == 2
+    assert "frame unknown are left out" in caplog.text
+
+
+def test_a_bag_of_scans_alone_has_no_odometry(opened):
+    log = opened(Recording().scans(times=TIMES))
+    assert np.isnan([scan.odometry for scan in log]).all()
+    assert len(list(log)) == len(TIMES)
+    assert log.choices["odometry"].startswith("none")
+
+
+def test_limits_on_ranges_narrow_the_lasers_own(opened):
+    (scan, *_) = opened(plain(), range_min=0.5, range_max=50)
+    assert (scan.laser.range_min, scan.laser.range_max) == (0.5, 12)
