@@ -155,6 +155,30 @@ def localize_rows(minutes):
         yield Row("messages as fast as it takes them", "node", f"{minutes:g} minutes", seconds, peak_mb=peak, note=note)
 
 
+def fuse_rows():
+    from nav_msgs.msg import Odometry
+    from ros_peer import Vehicle, as_messages, highway
+
+    from wayfix.io.ros import packing
+
+    recorded = as_messages(**highway(DATA / "highway"))
+    start = recorded[0][0]
+    sent = [(t - start, topic, data) for t, topic, data in recorded if t - start < SECONDS / 2]
+    with Vehicle("car") as car:
+        car.matched("imu", "odom", "gps/fix")
+        car.fall_silent()
+        track = quiet_listener(car, Odometry, "odometry/filtered")
+        car.idle(1)
+        went, share = in_real_time(car, sent)
+        times = [t for t, _, _ in sent]
+        ages = [at - np.interp(packing.stamp_of(data) / 1e9 - start, times, went) for at, data in track()]
+        size = f"highway's first {SECONDS / 2:g} s, {len(sent) / times[-1]:.0f} readings a second"
+        yield Row(
+            "fuse: newest reading to odometry, median", "node", size, np.median(ages), note=f"{len(ages)} outputs"
+        )
+        yield Row("fuse: CPU for each second", "node", size, share, peak_mb=megabytes(car, "VmHWM"))
+
+
 def large(grid):
     import wayfix
 
@@ -165,6 +189,7 @@ def large(grid):
 
 def rows():
     yield from localize_rows(float(sys.argv[1]) if sys.argv[1:] else 8)
+    yield from fuse_rows()
 
 
 if __name__ == "__main__":

@@ -20,12 +20,13 @@ from bond.msg import Status
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from lifecycle_msgs.srv import ChangeState, GetState
-from nav_msgs.msg import OccupancyGrid
+from nav_msgs.msg import OccupancyGrid, Odometry
 from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from sensor_msgs.msg import LaserScan
+from rclpy.serialization import serialize_message
+from sensor_msgs.msg import Imu, LaserScan, NavSatFix
 from std_msgs.msg import Float32, String
 from tf2_msgs.msg import TFMessage
 
@@ -117,8 +118,8 @@ class Peer:
     def advertise(self, kind, topic, qos=1000):
         self.publishers[topic] = self.node.create_publisher(kind, topic, qos)
 
-    def listen(self, kind, topic, qos=1000):
-        return self.node.create_subscription(kind, topic, lambda message: self.heard[topic].append(message), qos)
+    def listen(self, kind, topic, qos=1000, key=None):
+        self.node.create_subscription(kind, topic, lambda message: self.heard[key or topic].append(message), qos)
 
     def send(self, topic, message):
         self.publishers[topic].publish(message)
@@ -182,10 +183,7 @@ class Nav2(Peer):
         self.listen(Status, "bond")
         self.listen(DiagnosticArray, "/diagnostics")
         for topic, kind in ("status", String), ("cause", String), ("confidence", Float32):
-            self.node.create_subscription(kind, f"{self.name}/{topic}", self._keeper(topic), LATCHED)
-
-    def _keeper(self, topic):
-        return lambda message: self.heard[topic].append(message)
+            self.listen(kind, f"{self.name}/{topic}", LATCHED, topic)
 
     def change(self, transition):
         request = ChangeState.Request()
@@ -273,3 +271,59 @@ class Nav2(Peer):
         return np.array(
             [compose(planar(at.translation, at.rotation), base) if at else [np.nan] * 3 for at, base in found]
         )
+
+
+class Vehicle(Peer):
+    """For `wayfix ros fuse`."""
+
+    def __init__(self, namespace, *ros_args, **options):
+        super().__init__("fuse", namespace, *ros_args, **options)
+
+    def prepare(self):
+        for topic, kind in ("imu", Imu), ("odom", Odometry), ("gps/fix", NavSatFix):
+            self.advertise(kind, topic)
+        for topic, kind in ("odometry/filtered", Odometry), ("odometry/global", Odometry), ("gps/filtered", NavSatFix):
+            self.listen(kind, topic)
+        for topic in ("status", "cause"):
+            self.listen(String, f"ekf_filter_node/{topic}", LATCHED, topic)
+
+    def play(self, messages, batch=40):
+        """Send (t, topic, bytes) in order of time, a batch at once, each when the node has answered the last."""
+        outputs = self.heard["odometry/filtered"]
+        for first in range(0, len(messages), batch):
+            count = len(outputs)
+            for t, topic, data in messages[first : first + batch]:  # noqa: B007
+                self.send(topic, data)
+            self.until(lambda t=t, count=count: any(abs(stamp_of(one) / 1e9 - t) < 0.2 for one in outputs[count:]))
+        self.idle(0.2)
+
+
+def as_messages(imu=(), odometer=(), gps=(), imu_frame="imu_link"):
+    """From rows of t, accel and gyro; of t, speed and turn rate; of t, lat, lon and alt."""
+
+    def stamped(topic, t, message, frame):
+        message.header.stamp.sec, message.header.stamp.nanosec = divmod(packing.nanoseconds(t), 10**9)
+        message.header.frame_id = frame
+        return t, topic, serialize_message(message)
+
+    sent, inertial, wheels = [], Imu(), Odometry(child_frame_id="base_link")
+    for t, *row in np.asarray(imu, float).tolist():
+        accel, gyro = inertial.linear_acceleration, inertial.angular_velocity
+        accel.x, accel.y, accel.z, gyro.x, gyro.y, gyro.z = row
+        sent.append(stamped("imu", t, inertial, imu_frame))
+    for t, speed, turn_rate in np.asarray(odometer, float).tolist():
+        wheels.twist.twist.linear.x, wheels.twist.twist.angular.z = speed, turn_rate
+        sent.append(stamped("odom", t, wheels, "odom"))
+    for t, lat, lon, alt in np.asarray(gps, float).tolist():
+        fix = NavSatFix(latitude=lat, longitude=lon, altitude=alt)
+        fix.status.status = fix.status.STATUS_FIX
+        sent.append(stamped("gps/fix", t, fix, "antenna"))
+    return sorted(sent)
+
+
+def highway(folder):
+    """Its tables, as `as_messages` takes them. Its wheels give no turn rate."""
+    tables = {
+        name: np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1) for name in ("imu", "odometer", "gps")
+    }
+    return tables | {"odometer": np.column_stack([tables["odometer"], np.full(len(tables["odometer"]), np.nan)])}

@@ -20,8 +20,9 @@ from wayfix.io.ros.messages import StampedTransform, decoder
 from wayfix.io.ros.tf import Tree
 from wayfix.ros.correction import Corrector
 from wayfix.ros.faults import QUIET, Throttle
+from wayfix.ros.live_fusion import LiveFusion
 from wayfix.ros.live_scans import LiveScans
-from wayfix.ros.parameters import amcl_setup, without_bad
+from wayfix.ros.parameters import amcl_setup, ekf_setup, without_bad
 from wayfix.settings.file import Settings, resolve
 
 ROOT = Path(__file__).parents[2]
@@ -39,7 +40,7 @@ def test_without_rclpy_the_command_says_how_to_source_ros(command, monkeypatch):
 
 
 def test_a_node_imports_neither_plotly_nor_polars():
-    modules = ", ".join(f"wayfix.ros.{name}" for name in ("correction", "warming"))
+    modules = ", ".join(f"wayfix.ros.{name}" for name in ("correction", "live_fusion", "warming"))
     program = f"import sys, wayfix.cli.ros, {modules}; assert not {{'plotly', 'polars'}} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
 
@@ -124,6 +125,24 @@ def test_a_robot_whose_odom_is_static_goes_by_its_scans():
         (live,) = hear(scans, scan)
         corrector.step(corrector.localizer, live)
     assert np.abs(np.subtract(corrector.correction, tour.truth[99])).max() < 0.1
+
+
+def test_robot_localizations_parameters_name_the_sensors():
+    speed_only = [index == 6 for index in range(15)]
+    given = {"odom0": "/odometry/gps", "odom1": "wheels", "odom1_config": speed_only, "imu0": "imu/data", "imu1": "b"}
+    options, settings, topics, unused = ekf_setup(given | {"datum": [48.0, 11.0, 0.0]}, Settings())
+    assert topics == {"gps": "gps/fix", "imu": "imu/data", "odometer": "wheels"}
+    assert (settings.fuse.origin, options.use_odometry_turn_rate, unused) == ((48, 11), False, ["imu1", "odom0"])
+
+
+def test_wheels_that_give_only_a_pose_are_fused_through_a_reset():
+    fusion = LiveFusion(*ekf_setup({}, Settings())[:2])
+    places = [(step / 20, (step / 20 + 500 * (step > 100), 0.0, 0.0)) for step in range(201)]
+    readings = [StampedTransform(t, "odom", "base_link", in_space(pose), None, np.zeros(6)) for t, pose in places]
+    states = list(fusion.take(readings))
+    assert len(states) > 150
+    assert states[-1].in_odom[:2] == pytest.approx((10, 0), abs=0.3)
+    assert states[-1].in_map is None
 
 
 def test_the_launch_file_starts_the_installed_command_under_nav2s_manager(tmp_path, monkeypatch):

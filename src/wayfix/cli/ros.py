@@ -56,3 +56,15 @@ def localize(*ros_args: RosArguments, flags: NodeFlags = NO_FLAGS) -> None:
         --ros-args, then --params-file, -p and -r as for any node.
     """
     flags.run("wayfix.ros.localize_node", "LocalizeNode", ros_args)
+
+
+@ros.command
+def fuse(*ros_args: RosArguments, flags: NodeFlags = NO_FLAGS) -> None:
+    """Fuse IMU, odometry and GPS, in place of robot_localization's filters and navsat_transform_node.
+
+    Parameters
+    ----------
+    ros_args
+        --ros-args, then --params-file, -p and -r as for any node.
+    """
+    flags.run("wayfix.ros.fuse_node", "FuseNode", ros_args)

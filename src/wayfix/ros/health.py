@@ -9,6 +9,8 @@ from std_msgs.msg import String
 from wayfix.console import notices
 from wayfix.ros.node import BaseNode, latched
 
+SILENCE = 2.0
+"""Seconds of ROS time without an estimate, after which the last status no longer holds."""
 DIAGNOSTIC_PERIOD = 1.0
 """Seconds, as diagnostic_updater has it."""
 
@@ -18,10 +20,12 @@ class Health(NamedTuple):
     cause: str
     values: dict[str, float]
     """Further figures for /diagnostics."""
+    best: str = "tracking"
+    """The status when all is well."""
 
     @property
     def level(self) -> Literal["OK", "WARN", "ERROR"]:
-        return "OK" if self.status == "tracking" else "ERROR" if self.status == "lost" else "WARN"
+        return "OK" if self.status == self.best else "ERROR" if self.status == "lost" else "WARN"
 
 
 class HealthTopics:
@@ -62,7 +66,7 @@ class HealthTopics:
             return
         from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
-        node, (status, cause, figures) = self._node, self._health
+        node, (status, cause, figures, _) = self._node, self._health
         values = {"status": status, "cause": cause} | {key: f"{value:.4g}" for key, value in figures.items()}
         entry = DiagnosticStatus(
             level=getattr(DiagnosticStatus, self._health.level),

@@ -35,7 +35,7 @@ from wayfix.localization.status import Estimate
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.ros.correction import Corrector
 from wayfix.ros.faults import Survived
-from wayfix.ros.health import Health, HealthTopics
+from wayfix.ros.health import SILENCE, Health, HealthTopics
 from wayfix.ros.live_scans import LiveScan, LiveScans
 from wayfix.ros.node import BaseNode, best_effort, drain, latched
 from wayfix.ros.parameters import AmclOptions, amcl_setup, without_bad
@@ -43,8 +43,6 @@ from wayfix.ros.warming import load
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Pose
 
-SILENCE = 2.0
-"""Seconds of ROS time without an estimate, after which the last status no longer holds."""
 CLOUD_PARTICLES = 2000
 SUCCESS = TransitionCallbackReturn.SUCCESS
 

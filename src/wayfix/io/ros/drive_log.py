@@ -81,8 +81,7 @@ def read_drive_bag(bag: Bag, topics: dict[str, str], settings: Settings, skipped
 
 
 def _fix_row(fix: FixMessage) -> tuple[float, ...]:
-    east, north, up = _ABSENT if fix.covariance is None else fix.covariance[::4]
-    return fix.status, fix.lat, fix.lon, fix.alt, (east + north) / 2, up
+    return fix.status, fix.lat, fix.lon, fix.alt, *fix.errors()
 
 
 def _imu_row(imu: ImuMessage) -> tuple[float, ...]:
@@ -108,17 +107,23 @@ def _fixes(t: Array, values: Array, source: str, skipped: Counter[str]) -> Fixes
     skipped["no fix"] += int((~fixed).sum())
     if not fixed.any():
         raise InputError(f"{source}: the receiver never has a fix; for a local track, give --gps-topic ''")
-    (lat, lon, alt), (std, alt_std) = values[1:4, fixed], np.sqrt(values[4:, fixed].clip(0, 1e8))
+    lat, lon, alt, std, alt_std = values[1:, fixed]
     return Fixes(t[fixed], lat, lon, std, alt=alt, alt_std=alt_std, source=source)
 
 
 def _wheels(t: Array, values: Array, child: Transform, unit: float, source: str) -> Odometer:
     """Of the base, on which the frame of the twist and the pose lies at `child`."""
-    linear, angular = rotate(child[3:], values[:3] * unit), rotate(child[3:], values[3:6])
     if values[:3].any() or len(t) < 2:
-        return Odometer(t, linear[0] + angular[2] * child[1] - angular[1] * child[2], angular[2], source=source)
+        return Odometer(t, *base_speeds(values, child, unit), source=source)
     x, y, _, *orientation = compose(tuple(values[6:]), invert(child))  # this driver fills in only the pose
     return wheels_of(Trajectory(t, np.column_stack([x, y, yaw_of(orientation)])), source)
+
+
+def base_speeds(twist: Array, child: Transform, unit: float) -> tuple[Any, Any]:
+    """The base's forward speed and turn rate, from the twist of a frame that lies on it at `child`."""
+    linear, angular = rotate(child[3:], twist[:3] * unit), rotate(child[3:], twist[3:6])
+    swing = angular[2] * child[1] - angular[1] * child[2] if child[1] or child[2] else 0.0  # a turn rate may be NaN
+    return linear[0] + swing, angular[2]
 
 
 def wheels_of(odometry: Trajectory, source: str) -> Odometer:

@@ -6,6 +6,7 @@ wire, and spares it building up to seven objects for each transform.
 
 from collections.abc import Callable
 from functools import cache
+from math import nan, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +91,13 @@ class FixMessage(NamedTuple):
     alt: float
     covariance: Array | None
     """East, north and up, 3 × 3 as a row, unless it is unknown."""
+
+    def errors(self) -> tuple[float, float]:
+        """Standard deviations along each level axis and in height; NaN if they are unknown."""
+        if self.covariance is None:
+            return nan, nan
+        east, north, up = self.covariance[::4].clip(0, 1e8).tolist()
+        return sqrt((east + north) / 2), sqrt(up)
 
 
 def _scan(m: Any) -> ScanMessage:

@@ -1,0 +1,194 @@
+"""A `Fuser` fed by messages, whose mounts tf gives on the way, with an odom frame that lasts through its restarts."""
+
+from collections import deque
+from collections.abc import Iterator
+from math import inf, isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wayfix.console import notices
+from wayfix.core.pairing import CLOCK_JUMP
+from wayfix.core.trajectory import Trajectory
+from wayfix.core.units import UNITS
+from wayfix.geometry.rotations import from_euler, from_yaw, to_euler
+from wayfix.geometry.se3 import IDENTITY, Transform, compose, invert, planar
+from wayfix.io.ros.drive_log import base_speeds, wheels_of
+from wayfix.io.ros.messages import FixMessage, ImuMessage, StampedTransform, is_valid
+from wayfix.io.ros.tf import Chain, Tree
+from wayfix.navigation.fuser import Fuser, VehicleEstimate
+from wayfix.ros.faults import Survived
+from wayfix.ros.parameters import EkfOptions
+from wayfix.settings.file import Settings, resolve
+
+Reading = FixMessage | ImuMessage | StampedTransform
+REPLAYED = 1000
+"""The latest readings, which a new filter is given again."""
+_NO_FIX = -1
+
+
+class FusedState(NamedTuple):
+    estimate: VehicleEstimate
+    in_odom: Transform
+    """The base in a frame in which it never jumps."""
+    in_map: Transform | None
+    """The base in east, north and up; None before the first fix."""
+
+
+class LiveFusion:
+    def __init__(self, options: EkfOptions, settings: Settings) -> None:
+        self.tree, self._options, self._settings = Tree(), options, settings
+        self._mounts: dict[tuple[type, str], Transform | None] = {}
+        """Of each sensor's frame on the base. None while tf lacks it."""
+        self._recent: deque[Reading] = deque(maxlen=REPLAYED)
+        self._refused: deque[Reading] = deque(maxlen=REPLAYED)
+        self._origin, self._height = settings.fuse.origin, inf
+        self._has_gps = self._has_twist = self._new_frames = False
+        self._last: FusedState | None = None
+        self._offset: Transform | None = None
+        """Where the filter's own odometry began, in the odom frame."""
+        self._wheels: StampedTransform | None = None
+        self._given = -inf
+        """The time up to which states have been given."""
+        self._restart()
+
+    def on_transforms(self, transforms: list[StampedTransform], static: bool) -> None:
+        for stamped in transforms:
+            self._new_frames |= self.tree.follow(stamped, static)
+
+    def take(self, readings: list[Reading]) -> Iterator[FusedState]:
+        """The states after a batch: one at its end, and one for each period that it spans besides."""
+        readings = sorted(filter(_is_reading, readings), key=lambda reading: reading.t)
+        first_fix = not self._has_gps and any(isinstance(reading, FixMessage) for reading in readings)
+        self._has_gps |= first_fix
+        if self._find_mounts(readings) or first_fix:
+            self._restart()
+        period, due = 1 / self._options.frequency, -inf
+        for reading in readings:
+            self._add(reading)
+            if due <= reading.t < readings[-1].t - period:
+                due = reading.t + period
+                yield from self.at(None)
+        yield from self.at(None) if readings else ()
+
+    def at(self, t: float | None) -> Iterator[FusedState]:
+        """The state at `t`, or at the newest reading, unless its time has been given already."""
+        estimate, last = self.fuser.estimate(t), self._last
+        if estimate is None or estimate.t <= self._given:
+            return
+        x, y, z, yaw = estimate.odometry.tolist()
+        flat = self._options.two_d_mode
+        tilt = IDENTITY if flat else (0.0, 0.0, 0.0, *map(float, from_euler(estimate.roll, estimate.pitch, 0.0)))
+        level = (x, y, 0.0 if flat else z, *from_yaw(yaw))
+        if self._offset is None:  # a new filter goes on from where the last one left the base
+            start = (*last.in_odom[:3], *from_yaw(planar(last.in_odom)[2])) if last else level
+            self._offset = compose(start, invert(level))
+        in_map = None
+        if frame := self.fuser.frame:
+            self._origin, up = (frame.lat, frame.lon), float(estimate.position[2])
+            if isfinite(estimate.alt):
+                self._height = self._height if isfinite(self._height) else estimate.alt - up
+                up = estimate.alt - self._height
+            up = 0.0 if flat or self._options.zero_altitude else up
+            turn = from_yaw(estimate.yaw) if flat else estimate.orientation.tolist()
+            in_map = (estimate.east, estimate.north, up, *turn)
+        self._given = estimate.t
+        self._last = FusedState(estimate, compose(compose(self._offset, level), tilt), in_map)
+        yield self._last
+
+    def _find_mounts(self, readings: list[Reading]) -> bool:
+        """Returns whether tf has given a mount that the filter lacks."""
+        fresh = {key: None for reading in readings if (key := _sensor(reading)) not in self._mounts}
+        if not (fresh or self._new_frames):
+            return False
+        self._mounts, self._new_frames, before = self._mounts | fresh, False, self._mount_settings()
+        options = self._options
+        routes = self.tree.routes(options.base_link_frame, avoid=[options.odom_frame, options.map_frame])
+        for key, mount in self._mounts.items():
+            if mount is None and key[1] in routes:
+                self._mounts[key] = Chain(self.tree, routes[key[1]]).transform
+        return self._mount_settings() != before
+
+    def _mount_settings(self) -> dict[str, Any]:
+        fuse, found = self._settings.fuse, {kind: mount for (kind, _), mount in self._mounts.items() if mount}
+        antenna, imu = found.get(FixMessage), found.get(ImuMessage)
+        return {
+            "fuse.antenna": fuse.antenna or (antenna and antenna[:3]),
+            "fuse.imu_mount": fuse.imu_mount or (imu and (*imu[:3], *map(float, to_euler(imu[3:])))),
+        }
+
+    def _restart(self) -> None:
+        settings = resolve(self._settings, {"fuse.origin": self._origin, **self._mount_settings()})
+        self.fuser = Fuser(settings, local=not self._has_gps, history=self._options.history_length)
+        self._offset = self._wheels = None
+        self._given = self._last.estimate.t if self._last and not self._refused else -inf
+        for reading in self._recent:
+            self._feed(reading)
+
+    def _add(self, reading: Reading) -> None:
+        if self._feed(reading):
+            self._recent.append(reading)
+            self._refused.clear()
+            return
+        self._refused.append(reading)
+        notices.warning(f"a reading in the frame '{_sensor(reading)[1]}' is left out, as its stamp is too old")
+        if abs(reading.t - self._refused[0].t) > CLOCK_JUMP:
+            notices.warning("the clock has jumped back, so the filter starts again")
+            self._recent = deque((one for one in self._refused if one.t <= reading.t), REPLAYED)
+            self._restart()
+            self._refused.clear()
+
+    def _feed(self, reading: Reading) -> bool:
+        """False if it came too late."""
+        dropped, fuse = self.fuser.dropped, self._settings.fuse
+        with Survived("a reading"):
+            if isinstance(reading, ImuMessage):
+                gyro = None if reading.gyro is None else reading.gyro * UNITS["rad/s"][fuse.gyro_unit]
+                accel = None if reading.accel is None else reading.accel * UNITS["m/s2"][fuse.accel_unit]
+                self.fuser.add_imu(reading.t, gyro, accel)
+            elif isinstance(reading, FixMessage):
+                std, alt_std = reading.errors()
+                self.fuser.add_gps(reading.t, reading.lat, reading.lon, std, alt=reading.alt, alt_std=alt_std)
+            else:
+                self._feed_wheels(reading)
+        return self.fuser.dropped == dropped
+
+    def _feed_wheels(self, odometry: StampedTransform) -> None:
+        assert odometry.twist is not None
+        child, before, self._wheels = self._mounts[_sensor(odometry)] or IDENTITY, self._wheels, odometry
+        self._has_twist = self._has_twist or bool(odometry.twist[:3].any())
+        if self._has_twist or not is_valid(odometry.transform):
+            unit = UNITS["m/s"][self._settings.fuse.speed_unit]
+            t, (speed, turn_rate) = odometry.t, base_speeds(odometry.twist, child, unit)
+        elif before and before.t < odometry.t:  # some drivers fill in only the pose
+            poses = [planar(compose(one.transform, invert(child))) for one in (before, odometry)]
+            step = wheels_of(Trajectory(np.array([before.t, odometry.t]), np.array(poses)), "odometry")
+            if not len(step):  # odometry was reset
+                return
+            t, speed, turn_rate = step.t[0], step.speed[0], step.turn_rate[0]
+        else:
+            return
+        self.fuser.add_odometer(t, speed, turn_rate if self._options.use_odometry_turn_rate else None)
+
+
+def warm() -> None:
+    """Compile or load all that a live filter calls."""
+    for local in (True, False):
+        fuser = Fuser(local=local)
+        for t in np.arange(0, 3, 0.1).tolist():
+            fuser.add_imu(t, (0, 0, 0), (0, 0, 9.8))
+            fuser.add_odometer(t, 1.0, 0.0)
+            if not local:
+                fuser.add_gps(t, 48 + 1e-5 * t, 11.0)
+            fuser.estimate()
+
+
+def _sensor(reading: Reading) -> tuple[type, str]:
+    """A twist is in the child's frame."""
+    return type(reading), reading.child if isinstance(reading, StampedTransform) else reading.frame
+
+
+def _is_reading(reading: Reading) -> bool:
+    if not isinstance(reading, FixMessage):
+        return True
+    return reading.status != _NO_FIX and isfinite(reading.lat + reading.lon) and bool(reading.lat or reading.lon)
