@@ -1,10 +1,11 @@
 """Laser logs: what every reader and the simulator give."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from wayfix.errors import InputError, checked_pose, reading, within_limit
 from wayfix.typedefs import Array, Pose
 
 MAX_BEAMS = 100_000
+FARTHEST = 1e8  # metres; odometry past this is a driver's garbage, and counts as NaN
 AT_REST: Pose = (0.0, 0.0, 0.0)
 NO_ODOMETRY: Pose = (np.nan, np.nan, np.nan)
 
@@ -82,6 +84,29 @@ class GivenPose(NamedTuple):
     pose: Pose
     covariance: Array | None
     """Of x, y and yaw, shape (3, 3), unless none was stated."""
+
+
+def checked_scan(t: float, odometry: Any, ranges: ArrayLike, laser: Laser | None, velocity: Any) -> Scan:
+    """A scan from what a program passes to a live object's `step`. `odometry` is None where there is none."""
+    if laser is None:
+        raise InputError("no laser is described; pass a Laser when making the object, or to its step")
+    try:
+        t, (x, y, yaw), (forward, left, turning) = float(t), NO_ODOMETRY if odometry is None else odometry, velocity
+        odometry, velocity = (float(x), float(y), float(yaw)), (float(forward), float(left), float(turning))
+        readings = np.ascontiguousarray(ranges, np.float32)
+    except (TypeError, ValueError) as fault:
+        raise InputError(
+            f"scan at {t}: t takes seconds, odometry and velocity three numbers, and ranges a row ({fault})"
+        ) from None
+    if not math.isfinite(t):
+        raise InputError(f"scan at {t}: its time must be a finite number of seconds")
+    if not math.hypot(*odometry) < FARTHEST:
+        odometry = NO_ODOMETRY
+    if readings.shape != laser.angles.shape:
+        raise InputError(
+            f"scan at {t}: {laser.name} has {len(laser.angles)} beams, but ranges has shape {readings.shape}"
+        )
+    return Scan(t, odometry, readings, laser, velocity if abs(sum(velocity)) < np.inf else AT_REST)
 
 
 @dataclass(frozen=True)

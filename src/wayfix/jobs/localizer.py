@@ -1,12 +1,11 @@
 """The live localizer. Replaying a log is a loop over its `step`."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayfix.core.scans import AT_REST, NO_ODOMETRY, Laser, Scan
+from wayfix.core.scans import AT_REST, Laser, checked_scan
 from wayfix.errors import InputError, checked_pose, reading
 from wayfix.geometry.se2 import composed_rows, relative
 from wayfix.io.maps import load_map
@@ -18,8 +17,6 @@ from wayfix.registration.front_end import FrontEnd
 from wayfix.registration.search import coarse_map
 from wayfix.settings.file import SettingsSource, resolve
 from wayfix.typedefs import Array, FilePath
-
-FARTHEST = 1e8  # metres; odometry past this is a driver's garbage, and counts as NaN
 
 
 class Localizer:
@@ -64,12 +61,7 @@ class Localizer:
         probability that this is the right place, where that is known; without it the pose is checked against the map.
         """
         pose, start = checked_pose(pose, "the start"), self.settings.start
-        if not self.map.contains(pose[0], pose[1]):
-            left, bottom, right, top = self.map.bounds()
-            raise InputError(
-                f"the start {pose[0]:g},{pose[1]:g} is off the map, which spans x {left:g} to {right:g} and "
-                f"y {bottom:g} to {top:g}; correct it, or leave it out to search the map"
-            )
+        self.map.check_start(pose)
         if confidence is not None and not 0 < confidence <= 1:
             raise InputError(f"the start's confidence must be above 0 and at most 1, not {confidence}")
         usual = np.diag([start.position_std, start.position_std, start.yaw_std]) ** 2
@@ -97,7 +89,7 @@ class Localizer:
         `laser` is for a robot that has several; give each its own name. `velocity` (forward, left, turning) corrects
         for motion during the sweep, if the laser has a `time_increment`.
         """
-        scan = self._checked(t, NO_ODOMETRY if odometry is None else odometry, ranges, laser or self.laser, velocity)
+        scan = checked_scan(t, odometry, ranges, laser or self.laser, velocity)
         self._last = estimate = self._tracker.step(scan)
         return estimate
 
@@ -131,28 +123,6 @@ class Localizer:
     def rivals(self) -> Array:
         """Other poses that still fit the scans, best first, shape (n, 3)."""
         return composed_rows(self.map.origin, np.ascontiguousarray(self._tracker.rivals.T, np.float32), 1)
-
-    @staticmethod
-    def _checked(t: float, odometry: Any, ranges: ArrayLike, laser: Laser | None, velocity: Any) -> Scan:
-        if laser is None:
-            raise InputError("no laser is described; pass a Laser to the Localizer or to its step")
-        try:
-            t, (x, y, yaw), (forward, left, turning) = float(t), odometry, velocity
-            odometry, velocity = (float(x), float(y), float(yaw)), (float(forward), float(left), float(turning))
-            readings = np.ascontiguousarray(ranges, np.float32)
-        except (TypeError, ValueError) as fault:
-            raise InputError(
-                f"scan at {t}: t takes seconds, odometry and velocity three numbers, and ranges a row ({fault})"
-            ) from None
-        if not math.isfinite(t):
-            raise InputError(f"scan at {t}: its time must be a finite number of seconds")
-        if not math.hypot(*odometry) < FARTHEST:
-            odometry = NO_ODOMETRY
-        if readings.shape != laser.angles.shape:
-            raise InputError(
-                f"scan at {t}: {laser.name} has {len(laser.angles)} beams, but ranges has shape {readings.shape}"
-            )
-        return Scan(t, odometry, readings, laser, velocity if abs(sum(velocity)) < np.inf else AT_REST)
 
 
 def _checked_covariance(covariance: ArrayLike) -> Array:

@@ -77,6 +77,15 @@ class OccupancyGrid:
         row, column = self.cell_of(x, y)
         return (row >= 0) & (row < self.cells.shape[0]) & (column >= 0) & (column < self.cells.shape[1])
 
+    def check_start(self, pose: Pose) -> None:
+        """Refuse a start that is off the grid."""
+        if not self.contains(pose[0], pose[1]):
+            left, bottom, right, top = self.bounds()
+            raise InputError(
+                f"the start {pose[0]:g},{pose[1]:g} is off the map, which spans x {left:g} to {right:g} and "
+                f"y {bottom:g} to {top:g}; correct it, or leave it out to search the map"
+            )
+
     def sample(self, layer: Array, x: Real, y: Real, outside: float) -> Array:
         """The values of a per-cell `layer` under world points; `outside` off the grid."""
         row, column = self.cell_of(x, y)
