@@ -52,6 +52,9 @@ from .jobs.landmarks import landmarks as landmarks
 from .jobs.localize import Localization as Localization
 from .jobs.localize import localize as localize
 from .jobs.localizer import Localizer as Localizer
+from .jobs.mapping.job import map as map
+from .jobs.mapping.mapper import Mapper as Mapper
+from .jobs.mapping.result import MapResult as MapResult
 from .jobs.plan import PlanResult as PlanResult
 from .jobs.plan import plan as plan
 from .jobs.result import Result as Result

@@ -18,6 +18,7 @@ from wayfix.errors import InputError
 EXIT_PATIENCE = 5.0  # seconds
 COMMANDS = {
     "demo": "Localize a simulated robot, or run a named study.",
+    "map": "Build a map from lidar logs, or bring an old one up to date.",
     "localize": "Find where a robot was on a map, from lidar and odometry.",
     "landmarks": "Localize from odometry and sightings of known landmarks.",
     "track": "Track one object from lidar and radar, or many from a detector.",

@@ -17,6 +17,7 @@ from wayfix.settings.fuse import FuseSettings
 from wayfix.settings.landmarks import LandmarkSettings
 from wayfix.settings.localize import FilterSettings, LaserSettings, MotionSettings, StartSettings
 from wayfix.settings.log import LogSettings
+from wayfix.settings.mapping import MappingSettings
 from wayfix.settings.planner import PlannerSettings
 from wayfix.settings.ros_files import SUFFIXES
 from wayfix.settings.section import Section, read_toml, validated
@@ -49,6 +50,7 @@ class Settings(Section):
     motion: MotionSettings = Field(default_factory=MotionSettings)
     laser: LaserSettings = Field(default_factory=LaserSettings)
     filter: FilterSettings = Field(default_factory=FilterSettings)
+    mapping: MappingSettings = Field(default_factory=MappingSettings)
     track: TrackSettings = Field(default_factory=TrackSettings)
     tracker: TrackerSettings = Field(default_factory=TrackerSettings)
     landmarks: LandmarkSettings = Field(default_factory=LandmarkSettings)

@@ -1,0 +1,212 @@
+"""Loop closure: matching each submap to earlier ones, within the pose graph's own uncertainty."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from wayfix.core.scans import AT_REST
+from wayfix.filters.kalman.pose import update_covariance
+from wayfix.geometry.se2 import compose, relative, wrap
+from wayfix.mapping.graph import OUTLIER, PoseGraph, Projection
+from wayfix.mapping.local import LENGTH, Submap
+from wayfix.mapping.targets import MOST_PLACES, SEARCHED, SURE, Placement, Probe, Target, probe_of
+from wayfix.numerics.matrix3 import ZERO, Matrix3, add, read, sandwich, turning
+from wayfix.registration.icp import NEAR
+from wayfix.registration.surfels import REACH
+from wayfix.typedefs import Array, Pose
+
+STORED = 0
+"""The node of the map that is being brought up to date, if there is one."""
+TAILS = 5
+"""Degrees of freedom of the Student's t distribution that drift follows, as it now and then slips."""
+LOOK_ALIKE = math.log(1e4)
+"""The most log odds against there being a second place like any other."""
+MATCHED = 3
+"""The most submaps that one is registered on."""
+RECENT = 2
+"""The submaps before one that share its walls already."""
+REPEATED = 0.9
+"""A submap repeats another that has seen this share of it."""
+
+
+class UnsureLoop(NamedTuple):
+    """Where a submap fitted an `other`, though not surely enough to be tied to it."""
+
+    odds: float
+    other: int
+    pose: Pose
+    covariance: Matrix3
+
+
+class Atlas:
+    """Submaps, and the graph that ties them. One that adds nothing to earlier ones keeps only its node."""
+
+    def __init__(self, range_std: float, stored: Target | None) -> None:
+        self.graph, self.stored, self._range_std = PoseGraph(), stored, range_std
+        self.submaps: dict[int, Submap] = {}
+        self.unsure: dict[int, UnsureLoop] = {}
+        self.weak: list[int] = []
+        """Submaps that were tied by an unsure loop after all."""
+        self._middles = np.zeros((self.graph.add_node() + 1 if stored else 0, 3))
+        self._tried: set[tuple[int, int]] = set()
+        self._searched: dict[tuple[int, bool], float] = {}
+        self._target = lru_cache(maxsize=32)(self._target_of)
+
+    def add(self, submap: Submap) -> int:
+        node = self.graph.add_node()
+        self.submaps[node], self._middles = submap, np.vstack([self._middles, submap.middle])
+        return node
+
+    def close_loops(self, node: int, *, prune: bool = False) -> None:
+        """Tie a submap to the earlier ones that it overlaps. With `prune`, drop it if two of them have seen it all."""
+        seen, probe = self.graph.project(node), probe_of([self.submaps[node]])
+        others = self._candidates(node, seen)
+        for group in [one for one in others if one in self.submaps], [one for one in others if one not in self.submaps]:
+            far = [other for other in group if not within_reach(seen, other)]
+            if far and self._search(node, far, seen):
+                seen = self.graph.project(node)
+                others = self._candidates(node, seen)
+        repeats = []
+        for other in [other for other in others if within_reach(seen, other)][:MATCHED]:
+            if (node, other) not in self._tried and not self.graph.has_edge(node, other):
+                self._tried.add((node, other))
+                found = self._tie(node, other, probe, *_prior(seen, other))
+                if found.evidence > 0 and found.known > REPEATED:
+                    repeats.append(other)
+        if prune and len(repeats) > 1:
+            self.submaps[repeats[0]].later_views = self.submaps.pop(node).views
+            self.unsure.pop(node, None)
+
+    def close_weak_loop(self) -> int | None:
+        """At the end, close the likeliest unsure loop that is likelier than not, if the map is surely wrong without it.
+
+        Returns the submap that was tied.
+        """
+        for node, (odds, other, pose, covariance) in sorted(self.unsure.items(), key=lambda item: -item[1].odds):
+            seen, probe = self.graph.project(node), probe_of([self.submaps[node]])
+            if odds > 0 and not within_reach(seen, other) and not self.graph.has_edge(node, other):
+                contradicted = self._target(other).match(probe, _prior(seen, other)[0], ZERO).evidence < 0
+                if contradicted and self._tie(node, other, probe, pose, covariance).evidence > 1:
+                    self.weak.append(node)
+                    return node
+        return None
+
+    def open_loops(self, poses: Array) -> list[int]:
+        """Submaps that have no loop, and fitted an earlier one at another place than `poses` give them."""
+        tied = set(self.graph.pairs[self.graph.is_loop].ravel().tolist())
+        apart = {
+            node: math.dist(relative(*poses_of(poses, [loop.other, node]))[:2], loop.pose[:2])
+            for node, loop in self.unsure.items()
+        }
+        return sorted(node for node in apart if node not in tied and apart[node] > REACH)
+
+    def target(self, nodes: Sequence[int], poses: Array) -> Target:
+        """These submaps as one, at their rows of `poses`."""
+        return Target.of_submaps([self.submaps[node] for node in nodes], poses_of(poses, nodes), self._range_std)
+
+    def stretch(self, node: int, seen: Projection) -> Probe:
+        """A submap with those just before it, which tell more places apart."""
+        nodes = [one for one in range(node - RECENT, node + 1) if one in self.submaps and within_reach(seen, one)]
+        return probe_of([self.submaps[one] for one in nodes], poses_of(seen.poses, nodes))
+
+    def distances(self, node: int, poses: Array, at: Pose = AT_REST) -> Array:
+        """From the middle of each submap to that of `node`, were that `at` a pose."""
+        (x, y, _), own = compose(poses.T, self._middles.T), compose(at, self._middles[node])
+        return np.hypot(x - own[0], y - own[1])
+
+    def _target_of(self, node: int) -> Target:
+        return self.stored if self.stored and node == STORED else self.target([node], np.zeros((node + 1, 3)))
+
+    def _candidates(self, node: int, seen: Projection) -> list[int]:
+        """The stored map, then the earlier submaps that may overlap this one, nearest first."""
+        distances = self.distances(node, seen.poses)
+        reach = LENGTH + np.sqrt(OUTLIER * (seen.covariances[:, 0] + seen.covariances[:, 4]))
+        apart = seen.adrift | (np.arange(len(reach)) < node - RECENT)
+        others = np.flatnonzero((seen.joined & apart & (distances < reach))[:node])
+        nearest = [other for other in others[np.argsort(distances[others])].tolist() if other in self.submaps]
+        return [STORED, *nearest] if self.stored and seen.joined[STORED] else nearest
+
+    def _tie(self, node: int, other: int, probe: Probe, prior: Pose, covariance: Matrix3) -> Placement:
+        """Register a submap on another, and add the edge if the scans speak for it."""
+        covariance = add(covariance, SEARCHED)
+        found = self._target(other).match(probe, prior, covariance)
+        if found.evidence > 1:
+            unsure = update_covariance(covariance, found.information)
+            self.graph.add_edge(other, node, found.pose, unsure, found.information)
+        return found
+
+    def _search(self, node: int, others: list[int], seen: Projection) -> bool:
+        """Look for a submap among others that it is too unsure of to register on. Returns whether it was tied."""
+        on_submaps, spread = others[0] in self.submaps, _spread(seen, others[0])
+        if spread > self._searched.get((node, on_submaps), math.inf) / 2:
+            return False
+        self._searched[node, on_submaps], (prior, covariance) = spread, _prior(seen, others[0])
+        poses = np.column_stack(compose(prior, seen.poses.T))  # in the frame of the first of the others
+        around = {one for other in others for one in (other - 1, other, other + 1) if one in self.submaps}
+        group = sorted(one for one in around if seen.joined[one] and not within_reach(seen, one))
+        target = self.target(group, poses) if on_submaps else self._target(STORED)
+        best, alone, odds = _best_place(target, self.stretch(node, seen), prior, add(covariance, SEARCHED))
+        other = min(group, key=self.distances(node, poses, best.pose).item) if on_submaps else STORED
+        (frame,) = poses_of(poses, [other])
+        pose = relative(frame, best.pose)
+        unsure = sandwich(turning(-frame[2]), update_covariance(covariance, best.information))
+        if odds > SURE and not self.graph.has_edge(node, other):
+            self._tie(node, other, probe_of([self.submaps[node]]), pose, unsure)
+        elif alone > 0 and best.evidence > SURE:
+            self.unsure[node] = UnsureLoop(odds, other, pose, unsure)
+        return self.graph.has_edge(node, other)
+
+
+def within_reach(seen: Projection, other: int) -> bool:
+    """Whether the pose is known so well from another node that registration alone will find it."""
+    return bool(seen.joined[other]) and _spread(seen, other) < REACH / 2
+
+
+def poses_of(poses: Array, nodes: Sequence[int]) -> list[Pose]:
+    return [(x, y, yaw) for x, y, yaw in poses[list(nodes)].tolist()]
+
+
+def _best_place(target: Target, probe: Probe, prior: Pose, covariance: Matrix3) -> tuple[Placement, float, float]:
+    """The most probable place; its log odds against the robot being on new ground; and those against all else.
+
+    New ground may look as much like the target as a wrong place on the target does, as in a warehouse. Only the
+    prior can then tell the two apart.
+    """
+    spread = np.reshape(covariance, (3, 3))
+    starts = np.vstack([prior, target.search(probe)])
+    plausible = _log_prior(starts - prior, spread) > -LOOK_ALIKE
+    starts = np.vstack([starts[plausible][:MOST_PLACES], starts[~plausible][: MOST_PLACES // 2]])
+    places = [target.match(probe, start, SEARCHED) for start in poses_of(starts, range(len(starts)))]
+    evidence = np.array([place.evidence for place in places])
+    scores = evidence + _log_prior(np.array([place.pose for place in places]) - prior, spread)
+    best = places[scores.argmax()]
+    rivals = np.array([best.differs(place.pose) for place in places])
+
+    away = np.subtract(best.pose, prior)[:2]  # a look-alike is at least a corridor's width from the best place
+    circle = NEAR * np.exp(2j * np.pi * np.arange(MOST_PLACES) / MOST_PLACES)
+    elsewhere = away + np.column_stack([circle.real, circle.imag])
+    nearest = _log_prior(elsewhere, spread[:2, :2]).max() if math.hypot(*away) < NEAR else 0.0
+    new_ground = max(evidence[rivals].max(initial=best.evidence - LOOK_ALIKE) + nearest, 0.0)
+    return best, scores.max() - new_ground, scores.max() - np.logaddexp.reduce([new_ground, *scores[rivals]])
+
+
+def _log_prior(errors: Array, covariance: Array) -> Array:
+    """Of errors of a pose or a position, one a row, less that of none."""
+    errors = np.column_stack([errors[:, :2], wrap(errors[:, 2:])])
+    squares = np.einsum("ni,ij,nj->n", errors, np.linalg.inv(covariance), errors)
+    return -(TAILS + 3) / 2 * np.log1p(squares / TAILS)
+
+
+def _spread(seen: Projection, other: int) -> float:
+    """The standard deviation that the pose's error gives an end point [m]."""
+    covariance = seen.covariances[other]
+    return math.sqrt(covariance[0] + covariance[4] + NEAR**2 * covariance[8])
+
+
+def _prior(seen: Projection, other: int) -> tuple[Pose, Matrix3]:
+    """The pose of the node that sees, in the frame of another, with its covariance."""
+    pose = relative(poses_of(seen.poses, [other])[0], AT_REST)
+    return pose, sandwich(turning(pose[2]), read(seen.covariances, other, 0))

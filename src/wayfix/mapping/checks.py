@@ -1,0 +1,58 @@
+"""How well a map agrees with itself."""
+
+import numpy as np
+from scipy import ndimage
+
+from wayfix.mapping.drawing import EndPoints
+from wayfix.mapping.occupancy import Tally, near_walls
+from wayfix.mapping.surfel_map import SurfelMap
+from wayfix.maps.grid import OccupancyGrid
+from wayfix.registration.icp import NEAR, NORMAL_STD
+from wayfix.registration.surfels import NORMAL_X, NORMAL_Y, REACH, WALL_SPAN, X, Y
+from wayfix.typedefs import Array
+
+DOUBLED = 0.25
+"""The share of the walls around a place that must be doubled for it to be named. A door or a moved chair is less."""
+
+
+def on_walls(grid: OccupancyGrid, ends: EndPoints, metres: float) -> Array:
+    """Whether each end point, given in the grid's world, lies on a wall or within so many metres of one."""
+    return grid.sample(near_walls(grid.cells, metres, grid.resolution), ends.x, ends.y, False)
+
+
+def share_on_walls(stored: OccupancyGrid, ends: EndPoints) -> float:
+    """Of the end points that fall where a stored map knows the place, those that end on its walls."""
+    hits = on_walls(stored, ends, WALL_SPAN / 2)
+    known = hits | stored.sample(stored.free, ends.x, ends.y, False)
+    return float(hits[known].mean()) if known.any() else 0.0
+
+
+def doubled_walls(walls: SurfelMap, tally: Tally) -> list[tuple[float, float, float]]:
+    """x and y of each place with doubled walls, and their metres, longest first.
+
+    A wall hides what is behind it. So where another faces the same way just behind it, they are one wall drawn twice.
+    So is a wall that many scans saw and more saw through.
+    """
+    (surfels, nearest, cell, left, bottom), straight = walls.surface, walls.straight()
+    at, facing = surfels[straight, X : Y + 1].astype(float), surfels[straight, NORMAL_X : NORMAL_Y + 1]
+    doubled = np.zeros(len(at), bool)
+    for depth in np.arange(2 * cell, 2 * REACH, cell):
+        i, j = ((at - depth * facing - (left, bottom)) / cell).astype(int).T
+        rows = nearest[j.clip(0, nearest.shape[0] - 1), i.clip(0, nearest.shape[1] - 1)]
+        there = np.hypot(*(surfels[rows, X : Y + 1] - at + depth * facing).T) < cell
+        parallel = (surfels[rows, NORMAL_X : NORMAL_Y + 1] * facing).sum(1) > np.cos(NORMAL_STD)
+        doubled |= straight[rows] & there & parallel
+    spoiled = np.where(doubled, 2, tally.open_at(*at.T))  # a doubled wall spoils its twin too
+    # Metres of wall in squares of NEAR metres, each summed with its neighbours.
+    tiles = tuple(((at - (left, bottom)) / NEAR).astype(int).T)
+    metres = np.zeros((2, *(int(side * cell / NEAR) + 2 for side in nearest.shape[::-1])))
+    np.add.at(metres[0], tiles, cell * spoiled)
+    np.add.at(metres[1], tiles, cell)
+    wrong, total = ndimage.convolve(metres, np.ones((1, 3, 3)), mode="constant")
+    labels, count = ndimage.label(wrong > np.maximum(DOUBLED * total, 2 * NEAR), np.ones((3, 3)))
+    labels, places = ndimage.maximum_filter(labels, 3), []
+    for label in range(1, count + 1):
+        if len(points := at[(spoiled > 0) & (labels[tiles] == label)]):
+            x, y = points[np.hypot(*(points - points.mean(0)).T).argmin()].tolist()
+            places.append((x, y, cell * len(points)))
+    return sorted(places, key=lambda place: -place[2])

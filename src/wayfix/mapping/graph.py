@@ -1,0 +1,139 @@
+"""The pose graph: where submaps lie, given how pairs of them were measured to lie."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.linalg import splu
+
+from wayfix.filters.kalman.pose import motion_jacobian
+from wayfix.geometry.se2 import between, compose, wrap
+from wayfix.numerics.compiled import kernel
+from wayfix.numerics.matrix3 import Matrix3, add, read, sandwich, times, turning, write
+from wayfix.registration.hypotheses import pose_of
+from wayfix.registration.icp import FAR
+from wayfix.typedefs import Array, Pose
+
+COVARIANCE, INFORMATION, FIRST, SECOND, IS_LOOP, COLUMNS = 3, 12, 21, 22, 23, 24
+"""A row of edges begins with the pose of node SECOND in the frame of node FIRST. Its errors are in that frame too."""
+OUTLIER = 16.0
+"""The squared error, in standard deviations, that a true loop passes once in a thousand."""
+ITERATIONS = 30
+
+
+class Projection(NamedTuple):
+    """All nodes as seen from one, each along the surest path to it."""
+
+    poses: Array
+    covariances: Array
+    """Shape (n, 9): of the one's own pose, were the other known."""
+    joined: Array
+    """Whether there is a path."""
+
+    @property
+    def adrift(self) -> Array:
+        """Whether even the heading is unknown, as across a leap."""
+        return self.covariances[:, 8] > 1
+
+
+class PoseGraph:
+    def __init__(self) -> None:
+        self.nodes = 0
+        self._edges, self._tied = np.zeros((0, COLUMNS)), set[frozenset[int]]()
+
+    @property
+    def edges(self) -> Array:
+        return self._edges[: len(self._tied)]
+
+    @property
+    def pairs(self) -> Array:
+        """Each edge's two nodes."""
+        return self.edges[:, FIRST : SECOND + 1].astype(np.int32)
+
+    @property
+    def is_loop(self) -> Array:
+        return self.edges[:, IS_LOOP] > 0
+
+    def add_node(self) -> int:
+        self.nodes += 1
+        return self.nodes - 1
+
+    def has_edge(self, first: int, second: int) -> bool:
+        return frozenset((first, second)) in self._tied
+
+    def add_edge(self, first: int, second: int, pose: Pose, covariance: Matrix3, loop: Matrix3 | None = None) -> None:
+        """A `loop` is given by its own information, which may be singular, and may be false."""
+        if len(self._tied) == len(self._edges):
+            self._edges = np.vstack([self._edges, np.zeros((len(self._edges) + 1, COLUMNS))])
+        information = np.linalg.inv(np.reshape(covariance, (3, 3))).ravel() if loop is None else loop
+        self._edges[len(self._tied)] = *pose, *covariance, *information, first, second, loop is not None
+        self._tied.add(frozenset((first, second)))
+
+    def project(self, node: int) -> Projection:
+        edges = self.edges
+        variances = edges[:, COVARIANCE:INFORMATION:4] @ (1, 1, FAR**2)
+        lengths = sparse.csr_matrix((variances, tuple(self.pairs.T)), (self.nodes, self.nodes))
+        distances, parents = dijkstra(lengths, directed=False, indices=node, return_predecessors=True)
+        return Projection(*_along_tree(edges, parents, np.argsort(distances)), np.isfinite(distances))
+
+    def solve(self, root: int) -> tuple[Array, Array]:
+        """The most probable poses in the frame of `root`, and for each edge whether they bear it out.
+
+        Gauss-Newton, with dynamic covariance scaling of the loops. Its width narrows from the greatest error to
+        OUTLIER, so that a true loop is not dropped only because the first guess is far from it.
+        """
+        poses, _, joined = self.project(root)
+        edges, (first, second) = self.edges, self.pairs.T
+        information = edges[:, INFORMATION:FIRST].reshape(-1, 3, 3) * joined[first, None, None]
+        held = np.repeat(~joined | (np.arange(self.nodes) == root), 3)
+        unknowns = 3 * self.pairs.repeat(3, axis=1) + np.tile(np.arange(3), 2)
+        rows, columns = unknowns.repeat(6, axis=1).ravel(), np.tile(unknowns, 6).ravel()
+        width, squares = np.inf, np.zeros(len(edges))
+        for _ in range(ITERATIONS if len(edges) else 0):
+            errors, jacobians = _linearized(poses[first], poses[second], edges[:, :COVARIANCE])
+            squares = np.einsum("ei,eij,ej->e", errors, information, errors) * self.is_loop
+            width = max(min(width / 2, squares.max()), OUTLIER)
+            weights = np.minimum(2 * width / (width + squares), 1) ** 2
+            jacobians *= ~held[unknowns][:, None, :]
+            weighted = jacobians.transpose(0, 2, 1) @ (information * weights[:, None, None])
+            hessian = sparse.csc_matrix(((weighted @ jacobians).ravel(), (rows, columns)), (len(held), len(held)))
+            gradient = np.bincount(unknowns.ravel(), (weighted @ errors[:, :, None]).ravel(), len(held))
+            step = splu((hessian + sparse.diags(held + 1e-9)).tocsc()).solve(gradient)
+            poses -= step.reshape(-1, 3)
+            if width == OUTLIER and np.abs(step).max() < 1e-3:
+                break
+        poses[:, 2] = wrap(poses[:, 2])
+        return poses, (squares < 2 * OUTLIER) & joined[first]
+
+
+def _linearized(first: Array, second: Array, measured: Array) -> tuple[Array, Array]:
+    """Each edge's error, and its Jacobian (3, 6) by the two poses."""
+    x, y, yaw = between(first.T, second.T)
+    sin, cos, zero, one = np.sin(first[:, 2]), np.cos(first[:, 2]), np.zeros(len(x)), np.ones(len(x))
+    jacobians = [[-cos, -sin, y, cos, sin, zero], [sin, -cos, -x, -sin, cos, zero], [zero, zero, -one, zero, zero, one]]
+    errors = np.column_stack([x - measured[:, 0], y - measured[:, 1], wrap(yaw - measured[:, 2])])
+    return errors, np.array(jacobians).transpose(2, 0, 1)
+
+
+@kernel
+def _along_tree(edges: Array, parents: Array, order: Array) -> tuple[Array, Array]:
+    poses, covariances, from_parent = (
+        np.zeros((len(order), 3)),
+        np.zeros((len(order), 9)),
+        np.zeros(len(order), np.int64),
+    )
+    for edge in range(len(edges)):
+        first, second = int(edges[edge, FIRST]), int(edges[edge, SECOND])
+        if parents[second] == first or parents[first] == second:
+            from_parent[second if parents[second] == first else first] = edge
+    for node in order:
+        parent, edge = parents[node], from_parent[node]
+        if parent < 0:
+            continue
+        first, second, step = int(edges[edge, FIRST]), int(edges[edge, SECOND]), pose_of(edges, edge)
+        step = step if second == node else between(step, (0.0, 0.0, 0.0))
+        poses[node, 0], poses[node, 1], poses[node, 2] = compose(pose_of(poses, parent), step)
+        lever = times(motion_jacobian(-poses[second, 0], -poses[second, 1]), turning(poses[first, 2]))
+        write(covariances, node, 0, add(read(covariances, parent, 0), sandwich(lever, read(edges, edge, COVARIANCE))))
+    return poses, covariances

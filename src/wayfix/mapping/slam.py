@@ -1,0 +1,211 @@
+"""One step of mapping: estimate the motion, register the scan on the local map, and close loops at each submap."""
+
+import math
+from array import array
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from wayfix.core.scans import AT_REST, Scan
+from wayfix.filters.kalman.pose import motion_jacobian
+from wayfix.geometry.se2 import between, compose, composed, relative, wrap
+from wayfix.mapping.atlas import STORED, Atlas, poses_of
+from wayfix.mapping.local import LENGTH, LocalMap
+from wayfix.mapping.placing import place
+from wayfix.mapping.sweeps import SweepOrder
+from wayfix.mapping.targets import Target
+from wayfix.mapping.views import View, latest_view
+from wayfix.numerics.matrix3 import Matrix3, add, round_covariance, sandwich, turning
+from wayfix.registration.front_end import FrontEnd
+from wayfix.registration.icp import FAR, NEAR
+from wayfix.registration.lasers import NO_BEAMS
+from wayfix.registration.likelihood import CROWD
+from wayfix.settings.file import Settings
+from wayfix.typedefs import Array, Pose
+
+CARRIED = round_covariance(FAR, math.pi)
+"""How well the pose is known after the robot was carried off, or the recording paused."""
+DRAWN_EVERY = 0.05
+"""Metres of new ground between the scans that are drawn, so that standing still adds no weight to any."""
+T, LOG, NODE, TRAVEL, KEYFRAME, POSE = range(6)
+"""Columns of a scan's row. TRAVEL is within its submap, and POSE, of three columns, is in the local map's frame."""
+
+
+class SolvedTrack(NamedTuple):
+    """A row for each scan. Poses are in the frame of the stored map's grid, or else of the first scan."""
+
+    t: Array
+    logs: Array
+    poses: Array
+    """NaN in a log that could not be placed."""
+    keyframes: Array
+    """The row of the scan that each was matched to."""
+    views: list[View]
+    loops: Array
+    """Shape (n, 2): pairs of rows that were found to be at one place."""
+    rejected_loops: int
+    open_loops: list[int]
+    """Rows at which the robot seemed to be back at a place that the map has elsewhere."""
+    weak_loops: list[int]
+    """Rows at which a loop was closed at low odds."""
+    jumps: list[int]
+    """Rows at which the scans leapt, and after which no loop tied them to the earlier ones."""
+
+    @property
+    def moved(self) -> bool:
+        """Whether there is a view from a second place."""
+        return bool(np.ptp(self.poses[[view.row for view in self.views]], axis=0).max() > DRAWN_EVERY)
+
+
+@dataclass
+class _Log:
+    front: FrontEnd
+    local: LocalMap
+    sweeps: SweepOrder = field(default_factory=SweepOrder)
+    nodes: list[int] = field(default_factory=list)
+    lasers: int = 0
+    """How many had been heard from when a scan was last drawn."""
+    offset: Pose = AT_REST
+    """The local map's frame in that of the log's first scan, by the loops closed so far."""
+
+
+class Slam:
+    def __init__(
+        self, settings: Settings, stored: Target | None = None, start: tuple[Pose, Matrix3] | None = None
+    ) -> None:
+        """`start` is the first scan's pose on the `stored` map, and its covariance."""
+        self._settings, self._start, self._atlas = settings, start, Atlas(settings.laser.range_std, stored)
+        self._frames = [AT_REST] * self._atlas.graph.nodes
+        self._rows, self._count, self._keyframe = array("d"), 0, 0
+        self._jumps: dict[int, int] = {}
+        self._logs: list[list[int]] = []
+        self._begin_log()
+
+    def next_log(self) -> None:
+        self._cut()
+        self._begin_log()
+
+    def step(self, scan: Scan) -> Pose:
+        """The robot's pose in the frame of its log's first scan."""
+        log = self._log
+        front, local, scan = log.front, log.local, log.sweeps.corrected(scan)
+        if front.observe(scan) or (len(front.lasers.latest) > log.lasers and front.beams.shape[1]):
+            self._update(scan)
+        pose = composed(local.pose, front.step)
+        self._rows.extend((scan.t, len(self._logs) - 1, len(self._frames), local.travel, self._keyframe, *pose))
+        self._count += 1
+        return composed(log.offset, pose)
+
+    def solve(self) -> SolvedTrack:
+        """Place the logs on one another, close the loops that can now be found, and solve the graph."""
+        self._cut()
+        atlas, rows = self._atlas, np.array(self._rows).reshape(self._count, POSE + 3)
+        graph, logs = atlas.graph, rows[:, LOG].astype(int)
+        self._close_remaining()
+        (poses, borne_out), joined = graph.solve(0), graph.project(0).joined
+        nodes = np.minimum(rows[:, NODE].astype(int), np.array([max(nodes, default=-1) for nodes in self._logs])[logs])
+        track = self._spread(rows, nodes, poses)
+        track[~joined[nodes] | (nodes < 0)] = np.nan
+        if not atlas.stored:
+            track = np.column_stack(between(track[np.argmax(nodes == 0)], track.T))
+        kept = [submap for node, submap in atlas.submaps.items() if joined[node]]
+        views = sorted((view for one in kept for view in one.views + one.later_views), key=lambda view: view.row)
+        last_rows = np.zeros(graph.nodes, int)
+        last_rows[nodes[nodes >= 0]] = np.flatnonzero(nodes >= 0)
+        is_loop, on_stored = (
+            graph.is_loop & joined[graph.pairs[:, 0]],
+            bool(atlas.stored) & (graph.pairs[:, 0] == STORED),
+        )
+        return SolvedTrack(
+            t=rows[:, T],
+            logs=logs,
+            poses=track,
+            keyframes=rows[:, KEYFRAME].astype(int),
+            views=views,
+            loops=last_rows[graph.pairs[is_loop & borne_out & ~on_stored]],
+            rejected_loops=int((is_loop & ~borne_out).sum()),
+            open_loops=[last_rows[node] for node in atlas.open_loops(poses) if joined[node]],
+            weak_loops=[last_rows[node] for node in atlas.weak if joined[node]],
+            jumps=[row for node, row in self._jumps.items() if joined[node] and graph.project(node).adrift[node - 1]],
+        )
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._atlas.submaps and self._log.local.is_empty
+
+    def _begin_log(self) -> None:
+        self._log = _Log(FrontEnd(self._settings), LocalMap(self._settings.laser.range_std))
+        self._logs.append(self._log.nodes)
+        self._keyframe = self._count
+
+    def _update(self, scan: Scan) -> None:
+        log, view = self._log, latest_view(self._count, scan, self._log.front)
+        front, local, step = log.front, log.local, log.front.motion.step.copy()
+        if local.travel > LENGTH:
+            self._cut()
+        beams = view.beams() if view.scans else NO_BEAMS
+        match = local.locate(beams, step)
+        log.sweeps.weigh(scan, local.walls, match.pose)
+        ground, lasers = local.ground(match.pose), len(front.lasers.latest)
+        # Scans from so close together overlap, even through a crowd.
+        carried = front.overlap < CROWD and match.hits < 1 - CROWD and ground < NEAR / 2
+        if carried:
+            self._cut(forget=True)
+            self._jumps[len(self._frames)] = self._count
+        local.move(match, step, front.commit())
+        self._keyframe = self._count
+        if view.scans and (ground > DRAWN_EVERY or carried or lasers > log.lasers):
+            local.add(view, beams, ground)
+            log.lasers = lasers
+
+    def _cut(self, *, forget: bool = False) -> None:
+        log, atlas, pose = self._log, self._atlas, self._log.local.pose
+        if log.local.is_empty:
+            return
+        submap, drift = log.local.cut(forget=forget)
+        node = atlas.add(submap)
+        if log.nodes:
+            last = self._frames[-1]
+            drift = add(sandwich(turning(-last[2]), drift), CARRIED if node in self._jumps else _FLOOR)
+            atlas.graph.add_edge(node - 1, node, relative(last, pose), drift)
+        elif self._start and len(self._logs) == 1:
+            start, covariance = self._start
+            end = composed(start, pose)
+            covariance = sandwich(motion_jacobian(end[0] - start[0], end[1] - start[1]), covariance)
+            atlas.graph.add_edge(STORED, node, end, add(covariance, _FLOOR))
+        log.nodes.append(node)
+        self._frames.append(pose)
+        edges = len(atlas.graph.edges)
+        atlas.close_loops(node, prune=True)
+        if len(atlas.graph.edges) > edges:
+            (first,) = poses_of(atlas.graph.project(node).poses, log.nodes[:1])
+            log.offset = composed(self._frames[log.nodes[0]], relative(composed(pose, first), AT_REST))
+
+    def _close_remaining(self) -> None:
+        """Each log that is placed and each weak loop may bring others within reach, so all are then tried again."""
+        atlas = self._atlas
+        logs = [[node for node in nodes if node in atlas.submaps] for nodes in self._logs if nodes]
+        nearest: int | None = 0
+        while nearest is not None:
+            joined = atlas.graph.project(0).joined
+            for node in sorted(np.flatnonzero(joined).tolist(), key=lambda node: abs(node - (nearest or 0))):
+                if node in atlas.submaps:
+                    atlas.close_loops(node)
+            tried = (place(atlas, nodes, 0) for nodes in logs if not joined[nodes[0]])
+            nearest = next((node for node in tried if node is not None), None)
+            nearest = atlas.close_weak_loop() if nearest is None else nearest
+
+    def _spread(self, rows: Array, nodes: Array, poses: Array) -> Array:
+        """Each scan's pose, between what its own submap and the nearer of that one's neighbours make of it."""
+        frames, share = np.array(self._frames), (rows[:, TRAVEL] / LENGTH).clip(0, 1) - 0.5
+        follows = np.zeros(len(frames) + 1, bool)
+        follows[[node for nodes in self._logs for node in nodes[1:] if node not in self._jumps]] = True
+        others = np.where(share < 0, nodes - follows[nodes], nodes + follows[nodes + 1])
+        own, other = (np.array(compose(poses[of].T, between(frames[of].T, rows[:, POSE:].T))) for of in (nodes, others))
+        apart = other - own
+        apart[2] = wrap(apart[2])
+        return (own + np.abs(share) * apart).T
+
+
+_FLOOR = round_covariance(1e-3, 1e-4)
