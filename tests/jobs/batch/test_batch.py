@@ -203,7 +203,7 @@ def test_against_lists_what_a_new_map_made_worse_and_shows_where(fleet, command)
     assert "scored logs/a (seed 0): rmse" in outcome.out
 
     cells = office().cells.copy()
-    cells[:127, 20:] = -1  # the rooms that the route goes through are left out
+    cells[:127, 120:] = np.roll(cells[:127, 120:], 30, axis=1)  # the second room is drawn 1.5 m off
     wayfix.save_map(wayfix.OccupancyGrid(cells, 0.05), "map.yaml")
     result = wayfix.batch("jobs.toml", against="old", threads=1)
     assert not result.passed
