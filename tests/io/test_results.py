@@ -16,7 +16,7 @@ def contents(folder):
 
 def test_a_later_result_replaces_an_earlier_and_drops_its_report(tmp_path):
     publish(tmp_path, writing(a="1", report="1"))
-    publish(tmp_path, writing(a="2"), drop=["report"])
+    publish(tmp_path, writing(a="2"))
     assert contents(tmp_path) == {"a": "2"}
 
 
@@ -36,7 +36,7 @@ def test_a_users_file_is_never_overwritten_or_dropped(tmp_path):
     (tmp_path / "b").write_text("mine")
     with pytest.raises(InputError, match="did not write it"):
         publish(tmp_path, writing(a="1", b="1"))
-    publish(tmp_path, writing(a="1"), drop=["b"])
+    publish(tmp_path, writing(a="1"))
     (tmp_path / "a").write_text("edited")
     with pytest.raises(InputError, match="has changed"):
         publish(tmp_path, writing(a="2"))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from wayfix.console import collected_warnings
 from wayfix.errors import InputError
 
 if TYPE_CHECKING:
@@ -72,8 +73,10 @@ class Common:
         folder = self.out or Path("wayfix-out", command)
         # Refuse before long work, not after.
         check_writable(folder, ["summary.json"] if self.no_report else ["summary.json", "report.html"])
-        settings = resolve(resolve(self.settings, self.changes()), options.pop("changes", None))
-        result = job(*inputs, settings=settings, seed=self.seed, threads=thread_count(self.threads), **options)
+        with collected_warnings() as warnings:
+            settings = resolve(resolve(self.settings, self.changes()), options.pop("changes", None))
+            result = job(*inputs, settings=settings, seed=self.seed, threads=thread_count(self.threads), **options)
+        result.conclude(warnings)
         if self.settings:
             result.inputs += (self.settings,)
         result.save(folder, report=not self.no_report)

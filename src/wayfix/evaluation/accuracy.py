@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
@@ -11,6 +12,8 @@ from wayfix.typedefs import Array, Pose
 
 SAME_TIME = 0.01  # seconds: evo's default
 LEAST_PAIRS = 10
+HOLE = 20
+"""A wait for the next pair is a hole in the reference if it is this many times the usual one."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,12 @@ class Errors:
     """Whether too few stamps coincided to pair, so that the reference was interpolated."""
     positions: Array
     """The estimate's x and y, shape (n, 2)."""
+    breaks: Array
+    """The pairs that follow poses which were not scored."""
+    span: tuple[float, float]
+    """The first and last times of the whole run."""
+    coverage: float
+    """The share of the estimate's poses that the errors stand for: those that are kept, and within the reference."""
 
     @property
     def position(self) -> Array:
@@ -48,11 +57,15 @@ class Errors:
     def summary(self) -> dict[str, float]:
         """Metres and radians, for summary.json."""
         worst = float(self.position.max())
-        return {"rmse": self.rmse, "max_error": worst, "yaw_rmse": self.yaw_rmse, "reference_poses": len(self.t)}
+        extent = {"reference_poses": len(self.t), "error_coverage": self.coverage}
+        return {"rmse": self.rmse, "max_error": worst, "yaw_rmse": self.yaw_rmse, **extent}
 
 
-def compare(estimate: Trajectory, reference: Trajectory) -> Errors:
-    """Pair each pose of the shorter trajectory with the other's nearest in time, with no alignment."""
+def compare(estimate: Trajectory, reference: Trajectory, left_out: ArrayLike = ()) -> Errors:
+    """Pair each pose of the shorter trajectory with the other's nearest in time, with no alignment.
+
+    `left_out` are the times of poses that the estimate lacks, as when the robot was lost.
+    """
     estimate, reference = estimate.sorted(), reference.sorted()
     if len(estimate) <= len(reference):
         ours, theirs = _pairs(estimate.t, reference.t)
@@ -69,7 +82,18 @@ def compare(estimate: Trajectory, reference: Trajectory) -> Errors:
         )
     offsets = estimate.poses[ours] - (reference.at(estimate.t[ours]) if interpolated else reference.poses[theirs])
     offsets[:, 2] = wrap(offsets[:, 2])
-    return Errors(estimate.t[ours], offsets, interpolated, estimate.poses[ours, :2])
+    t, unscored = estimate.t[ours], np.sort(left_out)
+    steps = np.diff(ours)
+    holes = steps > HOLE * max(np.median(steps), 1) if len(steps) else np.zeros(0, bool)
+    breaks = 1 + np.flatnonzero(holes | (np.diff(np.searchsorted(unscored, t)) > 0))
+    # Each pair stands for the poses up to the next, and those at the ends for a usual wait's.
+    margin = np.median(steps) if len(steps) else 1
+    within = min(ours[0], margin) + steps[~holes].sum() + margin * holes.sum() + min(len(estimate) - ours[-1], margin)
+    whole = np.append(estimate.t, unscored)
+    coverage = float(within / len(whole))
+    return Errors(
+        t, offsets, interpolated, estimate.poses[ours, :2], breaks, (float(whole.min()), float(whole.max())), coverage
+    )
 
 
 def _pairs(short: Array, long: Array) -> tuple[Array, Array]:

@@ -15,6 +15,8 @@ from wayfix.errors import InputError, reading
 FORMAT_VERSION = 1
 MANIFEST = ".wayfix.json"
 """Holds the format version, and a digest of each file that wayfix wrote in its folder."""
+LASTING = ("map.*", "bag/*", "truth.tum")
+"""Maps and simulated logs, which are there for later runs to read."""
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -47,11 +49,11 @@ def check_writable(folder: Path, names: Iterable[str]) -> None:
             raise InputError(f"{target}: not overwritten, as {cause}; move it or choose another --out")
 
 
-def publish(folder: Path, write: Callable[[Path], None], inputs: Iterable[Path] = (), drop: Iterable[str] = ()) -> None:
+def publish(folder: Path, write: Callable[[Path], None], inputs: Iterable[Path] = ()) -> None:
     """Have `write` fill a scratch folder, then move its files into `folder`.
 
-    Files that match a pattern in `drop` belong to an earlier result. They go if this one has none of that name, they
-    are no input, and they are as wayfix left them.
+    An earlier result's other files go, so that none passes for this one's. Inputs, `LASTING` files and those that
+    have changed since wayfix wrote them stay.
     """
     check_writable(folder, ())
     with reading(folder):
@@ -75,7 +77,7 @@ def publish(folder: Path, write: Callable[[Path], None], inputs: Iterable[Path] 
         ours = _manifest(folder)
         stale = [
             name
-            for name in {name for pattern in drop for name in fnmatch.filter(ours, pattern)} - digests.keys()
+            for name in ours.keys() - digests.keys() - {name for kind in LASTING for name in fnmatch.filter(ours, kind)}
             if _untouched(folder / name, ours[name])
             and _inside(folder, name)
             and (folder / name).resolve() not in sources

@@ -10,7 +10,7 @@ from typing import Any
 
 from wayfix import studies
 from wayfix.errors import InputError, way_out
-from wayfix.jobs.result import Result, paths_among
+from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.report.page import Page
 from wayfix.settings.file import SettingsSource, resolve
 from wayfix.settings.section import validated
@@ -52,6 +52,7 @@ def list_studies() -> dict[str, str]:
     }
 
 
+@concluded
 def demo(
     name: str | None = None,
     options: Mapping[str, Any] | None = None,

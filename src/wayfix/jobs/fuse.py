@@ -26,7 +26,7 @@ from wayfix.io.drive_logs import open_drive, read_track
 from wayfix.io.gnss.gpx import write_geojson, write_gpx
 from wayfix.io.tables.table import write_table
 from wayfix.io.tum import write_spatial_tum
-from wayfix.jobs.result import Result, paths_among
+from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.navigation.memory import LOST, REJECTED, STALE, UNUSED, USED
 from wayfix.navigation.replay import Fusion, fuse_log
 from wayfix.numerics.series import running_integral
@@ -117,6 +117,7 @@ class FuseResult(Result):
         in_threads(lambda write: write(), files, self.threads)
 
 
+@concluded
 def fuse(
     log: FilePath | DriveLog | None = None,
     *,

@@ -18,13 +18,14 @@ from wayfix.geometry.se2 import transform
 from wayfix.io.landmark_logs import read_landmark_log
 from wayfix.io.tables.table import write_table
 from wayfix.io.tum import read_tum, write_tum
-from wayfix.jobs.result import Result, paths_among, pose_columns
+from wayfix.jobs.result import Result, concluded, paths_among, pose_columns
 from wayfix.landmark_localization.constants import FAULTS, UNCALIBRATED, calibrate, implausible, robot_of
 from wayfix.landmark_localization.drive import Drive
 from wayfix.landmark_localization.filter import LOST, STATUSES, TRACKING, LandmarkTrack, localize, runs_of
 from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.kalman import add_constants, landmark_figure, nis_figure
 from wayfix.report.page import Page
+from wayfix.report.words import share
 from wayfix.settings.file import Settings, SettingsSource, resolve
 from wayfix.settings.landmarks import LandmarkSettings
 from wayfix.typedefs import Array, FilePath, Pose
@@ -97,7 +98,7 @@ class LandmarkResult(Result):
             verdict = f"{len(self.t):,} poses by dead reckoning, with no sighting."
         elif summary["doubts"]:
             verdict += f" Do not trust this track: {' and '.join(summary['doubts'])}; check the start, units and signs."
-        if unsure := [f"{summary[name]:.1%} {name}" for name in STATUSES[1:] if summary[name]]:
+        if unsure := [f"{share(summary[name])} {name}" for name in STATUSES[1:] if summary[name]]:
             verdict += f" Poses: {', '.join(unsure)}."
         return [*lines, verdict + (f" RMSE {self.errors.rmse:.3f} m." if self.errors else "")]
 
@@ -119,7 +120,7 @@ class LandmarkResult(Result):
         for warning in self._warnings():
             page.warning(warning)
         facts = {"Sightings used": f"{summary['sightings']:,}", "Outliers": f"{summary['outliers']:,}"}
-        facts |= {name.capitalize(): f"{summary[name]:.1%}" for name in STATUSES}
+        facts |= {name.capitalize(): share(summary[name]) for name in STATUSES}
         if self.errors:
             facts |= error_facts(self.errors) | {"Truth inside 95% ellipse": f"{summary['inside_95']:.0%}"}
         order = np.argsort(self.t, kind="stable")
@@ -151,6 +152,7 @@ class LandmarkResult(Result):
         write_tum(folder / "trajectory.tum", self.trajectory)
 
 
+@concluded
 def landmarks(
     log: FilePath | LandmarkLog,
     *,

@@ -1,5 +1,6 @@
 """`wayfix localize`: lidar and odometry on an occupancy grid."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,18 +20,23 @@ from wayfix.geometry.se2 import compose
 from wayfix.io.logs import open_log, read_initial_poses, read_recorded_map, read_reference
 from wayfix.io.maps import load_map, map_files
 from wayfix.jobs.replay import replay
-from wayfix.jobs.result import Result, paths_among, pose_columns
+from wayfix.jobs.result import Result, concluded, paths_among, pose_columns
+from wayfix.localization.belief import RIGHT
 from wayfix.localization.run import LOST, TRACKING, LocalizationRun
 from wayfix.localization.status import STATUSES
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.walls import walls_of
 from wayfix.registration.matcher import ScanMatcher
-from wayfix.report.localization import localization_page, longest_stretches
+from wayfix.report import localization_words as words
+from wayfix.report.localization import localization_page
 from wayfix.report.page import Page
+from wayfix.report.words import share
 from wayfix.settings.file import UNSET, SettingsSource, resolve
 from wayfix.typedefs import Array, FilePath
 
 PRINTED_STRETCHES = 8
+NEARLY_ALL = 0.95
+"""The share of a run that must be tracking, right or scored for its figures to stand for the whole."""
 RIGID = 3.0
 """An error this many times what aligning leaves, and as many cells, is mostly an offset of the frames."""
 
@@ -54,8 +60,6 @@ class Localization(Result):
     """Of the poses that are not lost, as evo scores trajectory.tum."""
     bag_of: LaserLog | None = None
     """The scans, if `save` is to write them into a bag with the results."""
-
-    optional_files = ("replay/*",)
 
     @property
     def sections(self) -> tuple[str, ...]:
@@ -98,24 +102,20 @@ class Localization(Result):
     def lines(self) -> list[str]:
         summary, began = self.summary, self.t.min()
         lines = [f"{summary['scans']:,} scans over {summary['duration']:,.0f} s and {summary['distance']:,.0f} m."]
-        longest = longest_stretches(summary["stretches"], PRINTED_STRETCHES)
-        for one in longest:
-            when = f"from {one['start'] - began:.1f} to {one['end'] - began:.1f} s"
-            lines.append(f"  {one['status']} {when} near {one['x']:.1f},{one['y']:.1f}: {one['cause']}")
-        if more := len(summary["stretches"]) - len(longest):
-            lines.append(f"  and {more} shorter stretches, listed in summary.json")
+        listed = words.listed_stretches(summary, self.run, PRINTED_STRETCHES)
+        lines += [f"  {words.stretch_line(one, began)}" for one in listed]
+        if more := len(summary["stretches"]) - len(listed):
+            lines.append(f"  and {more} more stretches, listed in summary.json")
+        if summary["look_alikes"]:
+            lines.append(words.look_alike_line(summary["look_alikes"], began))
         if self.errors:
-            heading = np.degrees(summary["yaw_rmse"])
-            lines.append(
-                f"Error: RMSE {summary['rmse']:.3f} m, worst {summary['max_error']:.3f} m, heading {heading:.2f}°."
-            )
-        return [*lines, *(finding["message"] for finding in summary["findings"]), self._verdict()]
+            part = f" over {share(self.errors.coverage)} of the scans" * (self.errors.coverage < 1)
+            worst = f"worst {summary['max_error']:.3f} m, heading {np.degrees(summary['yaw_rmse']):.2f}°"
+            lines.append(f"Error{part}: RMSE {summary['rmse']:.3f} m, {worst}.")
+        return [*lines, *(finding["message"] for finding in summary["findings"]), words.verdict(summary)]
 
     def page(self) -> Page:
-        title = f"Localization of {self.summary['log']}"
-        return localization_page(
-            title, self._verdict(), self.run, self.map, self.summary, self.map_changes(), self.reference, self.errors
-        )
+        return localization_page(self.run, self.map, self.summary, self.map_changes(), self.reference, self.errors)
 
     def write(self, folder: Path) -> None:
         from wayfix.io.tables.table import write_table
@@ -132,14 +132,8 @@ class Localization(Result):
 
             write_replay_bag(folder / "replay", self.run, self.bag_of, self.map)
 
-    def _verdict(self) -> str:
-        tracking, uncertain, lost = (self.summary[status] for status in STATUSES)
-        shares = f"{tracking:.1%} of scans tracking, {uncertain:.1%} uncertain, {lost:.1%} lost."
-        if lost > 0.5 or (tracking < 0.5 and lost > uncertain):
-            return f"The robot was mostly lost: {shares}"
-        return f"The robot was mostly unsure of its place: {shares}" if tracking < 0.5 else f"Localized: {shares}"
 
-
+@concluded
 def localize(
     log: FilePath | LaserLog,
     map: FilePath | OccupancyGrid | None = None,
@@ -198,9 +192,20 @@ def localize(
             errors = _errors(run, truth)
             findings.append(Finding("aligned", f"The reference was aligned first: its frame lies at {where}."))
         elif errors.rmse > RIGID * max(left, grid.resolution):
-            words = f"The error is mostly one rigid offset ({where}), as if the reference were in another frame"
-            findings.append(Finding("reference_frame", f"{words}. With --align its RMSE is {left:.3f} m."))
-    summary = {"log": Path(scans.name).name, **_describe(run), **(errors.summary() if errors else {})}
+            offset = f"The error is mostly one rigid offset ({where}), as if the reference were in another frame"
+            findings.append(Finding("reference_frame", f"{offset}. With --align its RMSE is {left:.3f} m."))
+    if truth and (scored := errors.coverage if errors else 0.0) < NEARLY_ALL:
+        notices.warning(
+            f"The errors cover only {share(scored)} of the scans: in the rest the robot was lost, or had no reference."
+        )
+    started = settings.start.pose is not None or bool(given)
+    summary: dict[str, Any] = {
+        "log": Path(scans.name).name,
+        "map": next((path.name for path in paths_among(map)), None),
+    }
+    summary |= _describe(run) | (errors.summary() if errors else {})
+    summary |= {"look_alikes": _look_alikes(run) if started else None}
+    summary |= {"doubts": _doubts(run, findings, errors, searched=not started)}
     summary |= {"findings": [finding._asdict() for finding in findings], "choices": scans.choices}
     inputs += (*scans.files, *map_files(map))
     extras: dict[str, Any] = {"reference": truth, "errors": errors, "bag_of": scans if write_bag else None}
@@ -215,26 +220,52 @@ def _errors(run: LocalizationRun, truth: Trajectory) -> Errors | None:
     """None if the robot was lost wherever there is a reference."""
     compare(Trajectory(run.t, run.poses), truth)  # refuses a reference on another clock
     with suppress(InputError):
-        return compare(found, truth) if (found := _found(run)) else None
+        return compare(found, truth, run.t[run.status == LOST]) if (found := _found(run)) else None
     return None
 
 
 def _describe(run: LocalizationRun) -> dict[str, Any]:
     wheels = np.isfinite(run.odometry).any()
     strides = np.hypot(*np.diff(run.odometry[:, :2] if wheels else run.poses[run.status != LOST, :2], axis=0).T)
-    fits = run.fit[~np.isnan(run.fit)]
-    stretches = []
-    for first, last, status, cause in run.stretches():
-        # Where it was last known to be, or failing that, next known to be.
-        known = first - 1 if first else min(last + 1, len(run.t) - 1)
-        x, y = run.poses[known if run.status[known] == TRACKING else last, :2].tolist()
-        when = {"start": float(run.t[first]), "end": float(run.t[last]), "scans": last - first + 1}
-        stretches.append({"status": status, **when, "x": x, "y": y, "cause": cause.value})
+    fits, stretches = run.fit[~np.isnan(run.fit)], list(_stretches(run))
     return {
         "scans": len(run.t),
         "duration": float(np.ptp(run.t)),
         "distance": float(strides[strides < 5].sum()),  # longer ones are odometry resets
         **{status: float(np.mean(run.status == code)) for code, status in enumerate(STATUSES)},
+        "seconds_lost": float(sum(one["end"] - one["start"] for one in stretches if one["status"] == "lost")),
         "fit": float(fits.mean()) if len(fits) else 0.0,
         "stretches": stretches,
     }
+
+
+def _stretches(run: LocalizationRun) -> Iterator[dict[str, Any]]:
+    """Each lasts until the scan after it, and lies where the robot was last sure of its place."""
+    sure = np.maximum.accumulate(np.where(run.status == TRACKING, np.arange(len(run.t)), -1))
+    for one in run.stretches():
+        known = sure[one.first]
+        if known < 0 and one.status == "uncertain":
+            known = one.last
+        x, y = run.poses[known, :2].tolist() if known >= 0 else (None, None)
+        start = float(run.t[one.first])
+        when = {"start": start, "end": max(start, float(run.t[: one.last + 2][-1])), "scans": one.scans}
+        yield {"status": one.status, **when, "x": x, "y": y, "cause": one.cause.value}
+
+
+def _look_alikes(run: LocalizationRun) -> dict[str, Any] | None:
+    if not run.look_alikes:
+        return None
+    poses, last = run.look_alikes
+    return {"poses": poses.tolist(), "ruled_out": None if last == run.snapshots[-1].row else float(run.t[last])}
+
+
+def _doubts(run: LocalizationRun, findings: list[Finding], errors: Errors | None, *, searched: bool) -> list[str]:
+    """Why the run as a whole is not to be trusted. Finding an unknown start is no reason."""
+    sure, doubts = run.status == TRACKING, []
+    if min(sure[sure.argmax() * searched :].mean() - NEARLY_ALL, sure.mean() - 0.5) < 0:
+        doubts.append("only in part")
+    if any(finding.kind not in ("aligned", "reference_frame") for finding in findings):
+        doubts.append("the set-up looks wrong")
+    if errors and (errors.position[np.isin(errors.t, run.t[sure])] > RIGHT).sum() > (1 - NEARLY_ALL) * len(errors.t):
+        doubts.append(f"the reference is often over {RIGHT:g} m from where it was sure")
+    return doubts

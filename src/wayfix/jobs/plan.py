@@ -13,7 +13,7 @@ from wayfix.core.scans import LaserLog
 from wayfix.errors import InputError
 from wayfix.io.ros.route_files import write_path, write_waypoints
 from wayfix.jobs.planning_inputs import SECTIONS, LoadedRobot, RobotOptions, StatedSettings, write_route
-from wayfix.jobs.result import Result, paths_among
+from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.planning.belief_roadmap import RoutePlanner
 from wayfix.planning.cell_guide import Tolls
@@ -71,8 +71,7 @@ class PlanResult(Result):
 
     def page(self) -> Page:
         robot, route, summary = self.roadmap.robot, self.route, self.summary
-        page = Page("Planned route")
-        (page.paragraph if summary["safe"] else page.warning)(summary["verdict"])
+        page = Page("Planned route", summary["verdict"])
         page.paragraph(summary["reason"])
         draw.add_robot(page, robot, summary["notes"])
         draw.add_comparison(page, self.routes, self.trials)
@@ -103,6 +102,7 @@ class PlanResult(Result):
         write_waypoints(folder / "waypoints.yaml", self.route, self.summary["verdict"])
 
 
+@concluded
 def plan(
     map: FilePath | OccupancyGrid,
     start: Sequence[float] | None = None,
@@ -201,7 +201,7 @@ def plan(
 
     summary = _summary(robot, trip, routes, drives)
     summary |= {"notes": loaded.notes + summary["notes"], "robot": loaded.summary()}
-    summary |= {"nodes": len(roadmap.nodes), "edges": len(roadmap.roadmap.pairs)}
+    summary |= {"trusted": summary["safe"], "nodes": len(roadmap.nodes), "edges": len(roadmap.roadmap.pairs)}
     return PlanResult(
         summary=summary,
         settings=StatedSettings.of(robot),

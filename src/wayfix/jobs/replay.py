@@ -5,6 +5,7 @@ import tempfile
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from heapq import heappush, heappushpop
 from itertools import islice
 from typing import IO
 
@@ -14,9 +15,9 @@ from wayfix.console import progress
 from wayfix.core.scans import GivenPose, LaserLog, Scan
 from wayfix.errors import InputError
 from wayfix.jobs.localizer import Localizer
-from wayfix.localization.run import CAUSES, TRACKING, LocalizationRun, Snapshot
+from wayfix.localization.run import CAUSES, MOST_STRETCHES, TRACKING, LocalizationRun, LookAlikes, Snapshot, Stretch
 from wayfix.localization.smoothing import merge_passes
-from wayfix.localization.status import STATUSES, Estimate
+from wayfix.localization.status import STATUSES, Cause, Estimate
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.settings.file import Settings, resolve
 
@@ -25,34 +26,54 @@ SPOOL_BLOCK = 512
 
 
 class _Recorder:
-    """Collects rows in flat arrays, and every so many scans, thinning those as the log goes on."""
+    """Collects rows in flat arrays, and a bounded number of scans: all along the log, and where stretches begin."""
 
     def __init__(self, localizer: Localizer) -> None:
         self.localizer = localizer
         self._numbers, self._covariances = array("d"), bytearray()
         self._snapshots: list[Snapshot] = []
         self._rows, self._stride = 0, 1
+        self._status = "tracking"
+        self._onset: Snapshot | None = None
+        self._onsets: list[tuple[tuple[bool, int, int], Snapshot]] = []  # a heap, by gravity
+        self._look_alikes: LookAlikes | None = None
 
     def step(self, scan: Scan) -> Estimate:
         t, pose, covariance, status, cause, fit, misfit, confidence = estimate = self.localizer.step(*scan)
         codes = STATUSES.index(status), CAUSES.index(cause)
         self._numbers.fromlist([t, *pose, *scan.odometry, fit, misfit, confidence, *codes])
         self._covariances += covariance.tobytes()
+        if status != self._status:
+            self._end_stretch()
+            self._status, self._onset = status, None if status == "tracking" else self._snapshot(scan)
         if self._rows % self._stride == 0:
-            kept = scan._replace(ranges=np.array(scan.ranges))  # a view would keep its reader's whole block alive
-            self._snapshots.append(Snapshot(self._rows, kept, self.localizer.some_particles(SNAPSHOT_PARTICLES)))
+            self._snapshots.append(self._snapshot(scan))
+            if len(poses := self.localizer.look_alikes):
+                self._look_alikes = LookAlikes(self._look_alikes.poses if self._look_alikes else poses, self._rows)
             if len(self._snapshots) > SNAPSHOTS:
                 self._snapshots, self._stride = self._snapshots[::2], 2 * self._stride
         self._rows += 1
         return estimate
 
+    def _snapshot(self, scan: Scan) -> Snapshot:
+        kept = scan._replace(ranges=np.array(scan.ranges))  # a view would keep its reader's whole block alive
+        return Snapshot(self._rows, kept, self.localizer.some_particles(SNAPSHOT_PARTICLES))
+
+    def _end_stretch(self) -> None:
+        if self._onset:
+            gravity = Stretch(self._onset.row, self._rows - 1, self._status, Cause.NONE).gravity
+            (heappush if len(self._onsets) < MOST_STRETCHES else heappushpop)(self._onsets, (gravity, self._onset))
+
     def run(self) -> LocalizationRun:
+        self._end_stretch()
         rows, covariances = np.frombuffer(self._numbers).reshape(self._rows, 12), np.frombuffer(self._covariances)
         t, poses, odometry, (fit, misfit, confidence) = rows[:, 0], rows[:, 1:4], rows[:, 4:7], rows[:, 7:10].T
         status, cause = rows[:, 10:].T.astype(np.int8)
-        return LocalizationRun(
+        run = LocalizationRun(
             t, poses, covariances.reshape(-1, 3, 3), odometry, fit, misfit, confidence, status, cause, self._snapshots
         )
+        run.onsets, run.look_alikes = [onset for _, onset in self._onsets], self._look_alikes
+        return run
 
 
 def replay(
@@ -75,6 +96,7 @@ def replay(
         if spool:
             backward = Localizer(grid, settings=unplaced, threads=threads)
             merge_passes(run, _backward(run, _unspooled(spool, marks), backward))
+            run.onsets = [_recalled(spool, marks, one.first) for one in run.gravest_stretches()]
     return run
 
 
@@ -91,6 +113,11 @@ def _unspooled(spool: IO[bytes], marks: list[int]) -> Iterator[Scan]:
     for mark in reversed(marks):
         spool.seek(mark)
         yield from reversed(pickle.load(spool))
+
+
+def _recalled(spool: IO[bytes], marks: list[int], row: int) -> Snapshot:
+    spool.seek(marks[row // SPOOL_BLOCK])
+    return Snapshot(row, pickle.load(spool)[row % SPOOL_BLOCK], np.empty((0, 3)))
 
 
 def _backward(forward: LocalizationRun, scans: Iterable[Scan], localizer: Localizer) -> LocalizationRun:

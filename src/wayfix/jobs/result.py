@@ -1,11 +1,14 @@
 """What every job returns."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import wraps
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from wayfix.console import collected_warnings
 from wayfix.io.results import FORMAT_VERSION, publish, write_json
 from wayfix.report.page import Page
 from wayfix.settings.file import Settings, resolve
@@ -13,6 +16,9 @@ from wayfix.typedefs import Array, FilePath
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
+
+P = ParamSpec("P")
+R = TypeVar("R", bound="Result")
 
 
 def paths_among(*sources: object) -> tuple[Path, ...]:
@@ -37,14 +43,11 @@ class Result(ABC):
     """
 
     summary: dict[str, Any]
-    """The figures of summary.json."""
+    """What summary.json holds. Every job's has its `verdict`, whether it is `trusted`, and its `warnings`."""
     settings: Settings
     """As resolved: passing them back repeats the run exactly."""
     inputs: tuple[Path, ...] = ()
     """The files that the job read, which `save` never overwrites."""
-
-    optional_files: ClassVar[tuple[str, ...]] = ()
-    """Patterns of the files that only some runs write, so that an earlier run's do not stay beside this one's."""
 
     @property
     @abstractmethod
@@ -57,11 +60,23 @@ class Result(ABC):
 
     @abstractmethod
     def page(self) -> Page:
-        """The report. Its first figure is the main one."""
+        """The job's own part of the report. Its first figure is the main one."""
 
     @abstractmethod
     def write(self, folder: Path) -> None:
         """Write the job's own files into an empty folder."""
+
+    def conclude(self, warnings: Iterable[str] = ()) -> None:
+        """Put the verdict in the summary, and add `warnings`. Unless it says, a run with no doubts is trusted."""
+        summary = self.summary
+        summary["trusted"] = bool(summary.get("trusted", not summary.get("doubts")))
+        summary["verdict"] = self.lines()[-1]
+        summary["warnings"] = list(dict.fromkeys([*summary.get("warnings", ()), *warnings]))
+
+    def report(self) -> Page:
+        """The page of report.html, which opens with the verdict and the warnings."""
+        self.conclude()
+        return self.page().conclude(self.summary["verdict"], self.summary["trusted"], self.summary["warnings"])
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())
@@ -75,7 +90,9 @@ class Result(ABC):
         earlier = Path(folder, "settings.toml")
 
         def write_all(stage: Path) -> None:
-            self.write(stage)
+            with collected_warnings() as warnings:
+                self.write(stage)
+            self.conclude(warnings)
             write_json(stage / "summary.json", {"format_version": FORMAT_VERSION, **self.summary})
             text = self.settings.to_toml(self.sections)
             # A settings file that drove this run from inside its folder already repeats it; keep its comments.
@@ -83,6 +100,19 @@ class Result(ABC):
             if not (drove_it and resolve(earlier).to_toml(self.sections) == text):
                 (stage / "settings.toml").write_text(text, encoding="utf-8")
             if report:
-                (stage / "report.html").write_text(self.page().html(), encoding="utf-8", errors="replace")
+                self.report().save(stage / "report.html")
 
-        publish(Path(folder), write_all, self.inputs, drop=["report.html", *self.optional_files])
+        publish(Path(folder), write_all, self.inputs)
+
+
+def concluded(job: Callable[P, R]) -> Callable[P, R]:
+    """Have a job's summary hold its verdict, and whatever it warned of as it ran."""
+
+    @wraps(job)
+    def run(*arguments: P.args, **options: P.kwargs) -> R:
+        with collected_warnings() as warnings:
+            result = job(*arguments, **options)
+        result.conclude(warnings)
+        return result
+
+    return run

@@ -14,7 +14,7 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.geometry.se2 import compose
 from wayfix.io.maps import load_map, map_files, save_map
-from wayfix.jobs.result import Result, paths_among
+from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.report.page import Page
 from wayfix.report.simulation import REPLAY_STOPS, simulation_page
@@ -82,6 +82,7 @@ class Simulation(Result):
         write_tum(folder / "truth.tum", self.truth)
 
 
+@concluded
 def simulate(
     scenario: FilePath | Mapping[str, Any],
     *,

@@ -15,7 +15,7 @@ from wayfix.io.maps import load_map, map_files
 from wayfix.io.pomdp.models import load_pomdp
 from wayfix.io.pomdp.policies import save_policy
 from wayfix.io.results import FORMAT_VERSION
-from wayfix.jobs.result import Result, paths_among
+from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.pomdp.beliefs import support
 from wayfix.pomdp.methods import load_kernels, solver_for
@@ -56,7 +56,6 @@ class Solution(Result):
     history: Array
     """Rows of seconds, lower bound and upper bound."""
     sections = ("solver",)
-    optional_files = ("steps/*.alpha", "policy.policy", "grid.npz")
 
     def lines(self) -> list[str]:
         facts, lines = self.summary, []
@@ -131,6 +130,7 @@ class Solution(Result):
         return model.on_grid(-q.max(0), np.nan), model.on_grid(q.argmax(0).astype(np.int8), -1)
 
 
+@concluded
 def solve(
     model: MDP | OccupancyGrid | FilePath,
     *,

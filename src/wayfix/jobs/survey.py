@@ -13,7 +13,7 @@ from wayfix.core.scans import LaserLog
 from wayfix.errors import InputError
 from wayfix.io.results import FORMAT_VERSION
 from wayfix.jobs.planning_inputs import SECTIONS, LoadedRobot, RobotOptions, StatedSettings, write_route
-from wayfix.jobs.result import Result, paths_among
+from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.numerics.arrays import as_numbers
 from wayfix.planning.field import BLIND, LOCALIZES, NO_ROOM, ONE_WAY, Field, survey_field
@@ -24,6 +24,7 @@ from wayfix.report import planning as draw
 from wayfix.report.field_picture import save_picture
 from wayfix.report.page import Page
 from wayfix.report.route_words import failure_words, robot_lines
+from wayfix.report.words import share
 from wayfix.settings.file import SettingsSource, resolve
 from wayfix.typedefs import Array, FilePath
 
@@ -56,11 +57,12 @@ class SurveyResult(Result):
     def _findings(self) -> list[str]:
         figures = self.summary
         lines = [
-            f"Of {figures['area']:,.0f} m² of floor, the sensor localizes on {figures['localizes']:.0%}, "
-            f"fixes one direction only on {figures['one_direction']:.0%}, and is blind on {figures['blind']:.0%}.",
+            f"Of {figures['area']:,.0f} m² of floor, the sensor localizes on {share(figures['localizes'], 0)}, "
+            f"fixes one direction only on {share(figures['one_direction'], 0)}, "
+            f"and is blind on {share(figures['blind'], 0)}.",
             "It is enough for nearly all of this map."
             if figures["localizes"] >= ENOUGH
-            else "It is not enough everywhere on this map; `wayfix plan` finds routes that keep it localized.",
+            else "It is not enough everywhere on this map; wayfix plan finds routes that keep it localized.",
         ]
         if self.route is None:
             return lines
@@ -72,10 +74,9 @@ class SurveyResult(Result):
     def page(self) -> Page:
         robot, lanes = self.robot, {} if self.route is None else {"lane": self.route}
         page = Page("Survey of a map")
-        page.facts({name.replace("_", " ").capitalize(): f"{self.summary[name]:.0%}" for name in SHARES})
-        (page.paragraph if self.route is None or self.route.safe else page.warning)(
-            " ".join(self._findings()).replace("`", "")
-        )
+        page.facts({name.replace("_", " ").capitalize(): share(self.summary[name], 0) for name in SHARES})
+        for words in self._findings():
+            page.paragraph(words)
         draw.add_robot(page, robot, self.summary["notes"])
         facing = "the median of its headings" if robot.wheeled else "its best heading"
         caption = f"A direction is fixed if one scan, at {facing}, at least halves an uncertainty of 1 m along it."
@@ -94,6 +95,7 @@ class SurveyResult(Result):
             write_route(folder / "lane.csv", self.route)
 
 
+@concluded
 def survey(
     map: FilePath | OccupancyGrid,
     *,
@@ -152,7 +154,7 @@ def survey(
     summary: dict[str, Any] = {name: float(np.mean(kinds == kind)) for name, kind in SHARES.items()}
     summary |= {"area": robot.space.area, "points": len(kinds), "median_gain": float(np.nanmedian(field.gain))}
     summary |= {"robot": loaded.summary(), "notes": loaded.notes}
-    summary |= {} if lane is None else {"route": lane.summary()}
+    summary |= {} if lane is None else {"route": lane.summary(), "trusted": lane.safe}
     return SurveyResult(
         summary=summary, settings=StatedSettings.of(robot), inputs=inputs, field=field, route=lane, robot=robot
     )

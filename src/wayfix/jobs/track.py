@@ -16,7 +16,7 @@ from wayfix.evaluation.consistency import DOUBTFUL_SHARE, nis_summary
 from wayfix.io.returns import read_returns
 from wayfix.io.tables.table import write_table
 from wayfix.io.tum import read_tum
-from wayfix.jobs.result import Result, paths_among
+from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.jobs.track_many import track_many
 from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.kalman import add_constants, add_track
@@ -105,6 +105,7 @@ class TrackResult(Result):
         write_table(folder / "estimates.csv", place | columns, {"x": 6, "y": 6})
 
 
+@concluded
 def track(
     log: FilePath | TrackLog | Detections,
     *,

@@ -1,6 +1,8 @@
 """A localizer's answers over a whole log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from heapq import nlargest
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,8 @@ from wayfix.typedefs import Array
 
 TRACKING, UNCERTAIN, LOST = range(3)
 CAUSES = tuple(Cause)
+MOST_STRETCHES = 200
+"""How many stretches a report lists and replays."""
 
 
 class Snapshot(NamedTuple):
@@ -21,13 +25,31 @@ class Snapshot(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Consecutive rows that are not tracking."""
+    """Consecutive rows that are all uncertain, or all lost."""
 
     first: int
     last: int
     status: str
-    """The worst in it."""
     cause: Cause
+    """The one that it began with."""
+
+    @property
+    def scans(self) -> int:
+        return self.last - self.first + 1
+
+    @property
+    def gravity(self) -> tuple[bool, int, int]:
+        """Orders stretches by how much they matter: lost ones, then long ones, then early ones."""
+        return self.status == "lost", self.scans, -self.first
+
+
+class LookAlikes(NamedTuple):
+    """Other places where the robot may have been, in spite of a given start."""
+
+    poses: Array
+    """As first found, in the map's frame, shape (n, 3)."""
+    last: int
+    """The last row at which one was left."""
 
 
 @dataclass
@@ -47,11 +69,18 @@ class LocalizationRun:
     """Indices into CAUSES."""
     snapshots: list[Snapshot]
     """Scans from all along the log; their number is bounded."""
+    onsets: list[Snapshot] = field(default_factory=list)
+    """The first scans of the stretches that matter most."""
+    look_alikes: LookAlikes | None = None
 
     def stretches(self) -> list[Stretch]:
-        """Each with the cause that it began with."""
-        edges = np.flatnonzero(np.diff(self.status != TRACKING, prepend=False, append=False)).reshape(-1, 2)
+        edges = np.flatnonzero(np.diff(self.status, prepend=-1, append=-1)).tolist()
         return [
-            Stretch(first, stop - 1, STATUSES[self.status[first:stop].max()], CAUSES[self.cause[first]])
-            for first, stop in edges.tolist()
+            Stretch(first, stop - 1, STATUSES[self.status[first]], CAUSES[self.cause[first]])
+            for first, stop in pairwise(edges)
+            if self.status[first] != TRACKING
         ]
+
+    def gravest_stretches(self, most: int = MOST_STRETCHES) -> list[Stretch]:
+        """At most so many, in the log's order."""
+        return sorted(nlargest(most, self.stretches(), lambda one: one.gravity))

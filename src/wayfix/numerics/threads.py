@@ -7,6 +7,7 @@ its sums change with the count, and it aborts when two Python threads enter it.
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -48,7 +49,7 @@ def in_threads(work: Callable[[T], R], chunks: Sequence[T], threads: int | None)
             for _ in waiting:  # after an error or Ctrl-C, leave the others nothing to start
                 pass
 
-    others = [_pool(count - 1, os.getpid()).submit(drain) for _ in range(count - 1)]
+    others = [_pool(count - 1, os.getpid()).submit(copy_context().run, drain) for _ in range(count - 1)]
     drain()
     for other in others:
         if not other.cancel():

@@ -20,6 +20,8 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY, BLACK = PALETTE = (
     "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#8a8f98", "#222222",
 )  # fmt: skip
 ESTIMATE, REFERENCE, DEAD_RECKONING, READINGS = BLUE, GREEN, ORANGE, RED
+TIME = "time [s]"
+"""Plots with this x axis count from the start of the run, and share the page's time cursor."""
 MAX_POINTS = 20_000
 MAX_IMAGE_SIDE = 2500
 ELLIPSE_95 = 2.4477  # Mahalanobis radius that holds 95% in two dimensions
@@ -61,10 +63,11 @@ class Figure:
     """One plot. Each drawing method adds a trace and returns the figure; `name` puts the trace in the legend."""
 
     def __init__(self, title: str, x: str = "", y: str = "", *, equal: bool = False, height: int | None = None) -> None:
-        self.title = title
+        self.title, self.timed = title, x == TIME
         self.traces: list[dict[str, Any]] = []
         self.frames: dict[int, dict[str, list[Any]]] = {}
         axis = {"gridcolor": "#e8eaed", "zeroline": False, "automargin": True}
+        axis["exponentformat"] = "none" if equal else "e"  # Plotly's own would write 5e-13 as 500f
         self.layout: dict[str, Any] = {
             "xaxis": {**axis, "title": {"text": text(x)}},
             "yaxis": {**axis, "title": {"text": text(y)}, **({"scaleanchor": "x"} if equal else {})},
@@ -139,6 +142,11 @@ class Figure:
             left, bottom, right, top = x.min() - 1, y.min() - 1, x.max() + 1, y.max() + 1
         self.layout["xaxis"] |= {"range": [float(left), float(right)], "showgrid": False}
         self.layout["yaxis"] |= {"range": [float(bottom), float(top)], "showgrid": False}
+        return self
+
+    def logarithmic(self) -> Self:
+        """Make the y axis logarithmic, with whole labels: Plotly's own read 0.01, 2, 5, 0.1."""
+        self.layout["yaxis"] |= {"type": "log", "tickformat": "~g", "nticks": 8}
         return self
 
     def animate(self, **frames: list[Any]) -> Self:

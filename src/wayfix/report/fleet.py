@@ -1,35 +1,43 @@
 """The report of a batch: its worst runs, and where on each map the robots get lost."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.report import figure as style
 from wayfix.report.figure import Figure, faded, map_figure
-from wayfix.report.page import Page
+from wayfix.report.page import Link, Page
+from wayfix.report.words import share
 from wayfix.typedefs import Array
 
 MOST_ROWS, MOST_FIGURES, MOST_GROUPS = 200, 6, 100
-_KNOWN = {
-    "rmse": ("RMSE [m]", "{:.3f}"),
-    "seconds_lost": ("lost [s]", "{:,.1f}"),
-    "tracking": ("tracking", "{:.1%}"),
-    "fit": ("scan fit", "{:.1%}"),
-    "duration": ("length [s]", "{:,.0f}"),
+_Form = Callable[[float], str]
+_KNOWN: dict[str, tuple[str, _Form]] = {
+    "rmse": ("RMSE [m]", "{:.3f}".format),
+    "seconds_lost": ("lost [s]", "{:,.1f}".format),
+    "tracking": ("tracking", share),
+    "fit": ("scan fit", share),
+    "duration": ("length [s]", "{:,.0f}".format),
 }
 
 
-class LostPlaces(NamedTuple):
+@dataclass
+class LostPlaces:
     """By the square metre, named by its lower left corner."""
 
-    driven: dict[tuple[int, int], float]
+    driven: dict[tuple[int, int], float] = field(default_factory=lambda: defaultdict(float))
     """How many runs tracked through it."""
-    uncertain: dict[tuple[int, int], float]
-    lost: dict[tuple[int, int], float]
+    uncertain: dict[tuple[int, int], float] = field(default_factory=lambda: defaultdict(float))
+    lost: dict[tuple[int, int], float] = field(default_factory=lambda: defaultdict(float))
     """Both are the seconds of the stretches that began there."""
+    seconds_lost: float = 0.0
+    """In all, with those before a robot was first found, which have no place."""
 
 
 def label_names(table: Mapping[str, Array]) -> list[str]:
@@ -42,9 +50,11 @@ def fleet_page(
     summary: Mapping[str, Any],
     table: Mapping[str, Array],
     maps: Sequence[tuple[str, OccupancyGrid, LostPlaces]],
+    folder: Path,
 ) -> Page:
+    """`folder` is where the paths of the runs' pages start from."""
     page, labels = Page("Batch", verdict), label_names(table)
-    facts = {"Runs": f"{summary['runs']:,}", "Failed": f"{summary['failed']:,}"}
+    facts = {name.capitalize(): f"{summary[name]:,}" for name in ("runs", "failed", "doubtful")}
     facts |= {"Worse than before": f"{summary['worse']:,}"} if "worse" in summary else {}
     if "seconds_lost" in summary:
         facts |= {"Logs run": _time(summary["duration"]), "Time lost": _time(summary["seconds_lost"])}
@@ -53,21 +63,12 @@ def fleet_page(
     numeric = [name for name, column in table.items() if column.dtype != object]
     shown = {name: _KNOWN[name] for name in _KNOWN if name in table}
     if len(shown) < 3:  # another job's own figures
-        shown |= {name: (name, "{:.5g}") for name in numeric[:MOST_FIGURES] if name not in shown}
-    words = [name for name in ("status", "worse", "note") if name in table and table[name].astype(bool).any()]
-    rows = [
-        [*(_word(table[name][row]) for name in labels), *(_number(table[name][row], shown[name][1]) for name in shown)]
-        + [_word(table[name][row]) for name in words]
-        for row in range(min(summary["runs"], MOST_ROWS))
-    ]
+        shown |= {name: (name, "{:.5g}".format) for name in numeric[:MOST_FIGURES] if name not in shown}
+    _add_runs(page, table, shown, folder)
     if maps:
         page.heading("Where the fleet gets lost")
     for name, grid, places in maps:
-        caption = "A circle marks where a robot was last sure of its place. Its area is the time until it was again."
-        page.figures(
-            _lost_map(name, grid, places),
-            caption=caption if places.lost or places.uncertain else "No robot lost its way here.",
-        )
+        page.figures(_lost_map(name, grid, places), caption=_lost_caption(places))
 
     main = next(iter(shown))
     values = np.sort(table[main][np.isfinite(table[main])])[::-1]
@@ -75,10 +76,38 @@ def fleet_page(
     page.heading("Across the runs").figures(ranking.points(1 + np.arange(len(values)), values, colour=style.ESTIMATE))
     if len(labels) > 3:
         _add_groups(page, table, [labels[0], *labels[3:]], shown)
+    return page
+
+
+def _add_runs(page: Page, table: Mapping[str, Array], shown: Mapping[str, tuple[str, _Form]], folder: Path) -> None:
+    count, labels = len(table["run"]), label_names(table)
+    words = [name for name in ("worse", "verdict", "note") if name in table and table[name].astype(bool).any()]
+    rows = []
+    for row in range(min(count, MOST_ROWS)):
+        status, path = table["status"][row], table["page"][row]
+        said = " ".join(f"Worse: {one}." if name == "worse" else one for name in words if (one := table[name][row]))
+        figures = [_number(table[name][row], form) for name, (_, form) in shown.items()]
+        opener = Link(status, (folder / path).as_posix()) if path else status
+        rows.append([opener, *(_word(table[name][row]) for name in labels), said, *figures])
     page.heading("Runs, worst first")
-    if len(rows) < summary["runs"]:
-        page.paragraph(f"The first {len(rows)} of {summary['runs']:,}; results.csv has them all.")
-    return page.table([*labels, *(title for title, _ in shown.values()), *words], rows)
+    if len(rows) < count:
+        page.paragraph(f"The first {len(rows)} of {count:,}; results.csv has them all.")
+    page.table(["status", *labels, "verdict", *(title for title, _ in shown.values())], rows)
+    if not table["page"].all():
+        page.paragraph(
+            'A status opens its run\'s page, if that was kept. With save = "report", every run keeps its own.'
+        )
+
+
+def _lost_caption(places: LostPlaces) -> str:
+    unplaced = round(places.seconds_lost - sum(places.lost.values()), 1)
+    if not (places.lost or places.uncertain or unplaced):
+        return "No robot lost its way here."
+    caption = "A circle marks where a robot was last sure of its place. Its area is the time until it was again."
+    return caption + (
+        f" Of the {_time(places.seconds_lost)} lost on this map, {_time(unplaced)} have no place to mark, "
+        "as the robot had not been found."
+    ) * bool(unplaced)
 
 
 def _lost_map(name: str, grid: OccupancyGrid, places: LostPlaces) -> Figure:
@@ -96,28 +125,35 @@ def _lost_map(name: str, grid: OccupancyGrid, places: LostPlaces) -> Figure:
     return figure
 
 
-def _add_groups(page: Page, table: Mapping[str, Array], keys: list[str], shown: Mapping[str, tuple[str, str]]) -> None:
+def _add_groups(
+    page: Page, table: Mapping[str, Array], keys: list[str], shown: Mapping[str, tuple[str, _Form]]
+) -> None:
     groups: dict[tuple[str, ...], list[int]] = {}
     for row in range(len(table["run"])):
         groups.setdefault(tuple(_word(table[key][row]) for key in keys), []).append(row)
     rows = []
     for labels, members in list(groups.items())[:MOST_GROUPS]:
         known = [table[name][members][np.isfinite(table[name][members])] for name in shown]
-        means = [
-            form.format(one.mean()) if len(one) else "" for one, (_, form) in zip(known, shown.values(), strict=True)
-        ]
-        rows.append([*labels, len(members), np.sum(table["status"][members] == "failed"), *means])
+        means = [form(one.mean()) if len(one) else "" for one, (_, form) in zip(known, shown.values(), strict=True)]
+        rows.append(
+            [
+                *labels,
+                len(members),
+                *(np.sum(table["status"][members] == bad) for bad in ("failed", "doubtful")),
+                *means,
+            ]
+        )
     page.paragraph("Means over inputs and seeds, for each point of the grid:")
-    page.table([*keys, "runs", "failed", *(title for title, _ in shown.values())], rows)
+    page.table([*keys, "runs", "failed", "doubtful", *(title for title, _ in shown.values())], rows)
 
 
 def _word(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _number(value: float, form: str) -> str:
-    return "" if np.isnan(value) else form.format(value)
+def _number(value: float, form: _Form) -> str:
+    return "" if np.isnan(value) else form(value)
 
 
 def _time(seconds: float) -> str:
-    return f"{seconds:,.0f} s" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+    return f"{seconds:,.1f} s" if seconds < 7200 else f"{seconds / 3600:,.1f} h"

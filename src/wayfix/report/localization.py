@@ -8,24 +8,26 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.evaluation.accuracy import Errors
 from wayfix.evaluation.map_changes import MapChanges
 from wayfix.geometry.se2 import between, compose, transform
-from wayfix.localization.run import LOST, TRACKING, UNCERTAIN, LocalizationRun
+from wayfix.localization.belief import RIGHT
+from wayfix.localization.belief import TRACKING as SURE
+from wayfix.localization.run import LOST, MOST_STRETCHES, TRACKING, UNCERTAIN, LocalizationRun
 from wayfix.localization.status import STATUSES
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.models.scan import END_X, END_Y, pick_beams
 from wayfix.report import figure as style
+from wayfix.report import localization_words as words
 from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.figure import Figure, ellipse_outlines, faded, map_figure
 from wayfix.report.frames import moving, robot_outline
 from wayfix.report.page import Page
+from wayfix.report.words import share
 from wayfix.typedefs import Array
 
-REPLAY_STOPS, REPLAY_BEAMS, MOST_STRETCHES = 400, 240, 200
+REPLAY_STOPS, REPLAY_BEAMS = 400, 240
 STATUS_COLOURS = {UNCERTAIN: ("uncertain", style.PURPLE), LOST: ("lost", style.RED)}
 
 
 def localization_page(
-    title: str,
-    verdict: str,
     run: LocalizationRun,
     grid: OccupancyGrid,
     summary: dict[str, Any],
@@ -33,33 +35,43 @@ def localization_page(
     reference: Trajectory | None,
     errors: Errors | None,
 ) -> Page:
-    page = Page(title, verdict)
+    title = f"Localization of {summary['log']}" + (f" on {summary['map']}" if summary["map"] else "")
+    page, began = Page(title, words.verdict(summary)), run.t.min()
     for finding in summary["findings"]:
         page.warning(finding["message"])
-    facts = {
-        "Scans": f"{len(run.t):,}",
-        "Driven": f"{summary['distance']:,.0f} m",
-        "Tracking": f"{summary['tracking']:.1%}",
-    }
+    if look_alikes := summary["look_alikes"]:
+        (page.paragraph if look_alikes["ruled_out"] else page.warning)(words.look_alike_line(look_alikes, began))
+    facts = {"Scans": f"{len(run.t):,}", "Driven": f"{summary['distance']:,.0f} m"}
+    facts |= {status.capitalize(): share(summary[status]) for status in STATUSES if summary[status]}
     page.facts(facts | (error_facts(errors) if errors else {}))
     page.figures(_overview(run, grid, reference), caption="Click a name in the legend to hide or show it.")
     if summary["stretches"]:
-        _add_stretches(page, summary["stretches"], run.t.min())
+        _add_stretches(page, summary, run)
     _add_replay(page, run, grid)
     _add_uncertainty(page, run)
     if errors:
-        add_errors(page, errors, run.t.min())
+        add_errors(page, errors, began)
+    _add_map_changes(page, grid, changes, summary)
+    if summary["choices"]:
+        page.heading("What was read").table(["input", "choice"], summary["choices"].items())
+    return page
+
+
+def _add_map_changes(page: Page, grid: OccupancyGrid, changes: MapChanges, summary: dict[str, Any]) -> None:
     page.heading("Where the map may be out of date")
+    judged = f"the {share(summary['tracking'])} of scans that were tracking"
     if changes.new.size or changes.gone.size:
         marks = map_figure("Lasting disagreements between scans and map", grid)
         marks.points(changes.new[0], changes.new[1], "something new", style.RED, symbol="square", size=6)
         marks.points(changes.gone[0], changes.gone[1], "wall gone", style.SKY, symbol="x", size=6)
-        page.figures(marks, caption="New: beams keep ending where the map is empty. Gone: they keep passing through.")
+        caption = f"New: beams keep ending where the map is empty. Gone: they keep passing through. From {judged}."
+        page.figures(marks, caption=caption)
+    elif summary["doubts"]:
+        page.paragraph(
+            "This run cannot tell. The map can be checked only where the robot is rightly sure of its place."
+        )
     else:
-        page.paragraph("While the robot was tracking, its scans showed no lasting disagreement with the map.")
-    if summary["choices"]:
-        page.heading("What was read").table(["input", "choice"], summary["choices"].items())
-    return page
+        page.paragraph(f"There is no lasting disagreement with the map in {judged}.")
 
 
 def _path(run: LocalizationRun, shown: Array) -> tuple[Array, Array]:
@@ -70,46 +82,42 @@ def _path(run: LocalizationRun, shown: Array) -> tuple[Array, Array]:
 
 
 def _overview(run: LocalizationRun, grid: OccupancyGrid, reference: Trajectory | None) -> Figure:
-    figure = map_figure("Where the robot was", grid, height=760)
-    known = np.isfinite(run.odometry[:, 0])
-    anchor = int(np.argmax(known & (run.status == run.status.min())))
-    x, y, _ = compose(run.poses[anchor], between(run.odometry[anchor], run.odometry.T))
-    figure.line(x, y, "dead reckoning", faded(style.DEAD_RECKONING, 0.7), width=1.1)
+    figure = map_figure(
+        "Where the robot was" if TRACKING in run.status else "Guesses, none of them sure", grid, height=760
+    )
+    if len(known := np.flatnonzero(np.isfinite(run.odometry[:, 0]))):
+        anchor = known[run.status[known].argmin()]
+        x, y, _ = compose(run.poses[anchor], between(run.odometry[anchor], run.odometry.T))
+        figure.line(x, y, "dead reckoning", faded(style.DEAD_RECKONING, 0.7), width=1.1)
     if reference:
         figure.points(reference.poses[:, 0], reference.poses[:, 1], "reference", "#8fd9c2", size=6)
     figure.line(*_path(run, run.status != LOST), "estimate", style.ESTIMATE)
     for status, (name, colour) in STATUS_COLOURS.items():
         if (rows := run.status == status).any():
             figure.points(run.poses[rows, 0], run.poses[rows, 1], name, colour, size=4)
-    return figure.points(run.poses[:1, 0], run.poses[:1, 1], "start", style.BLACK, size=12, symbol="star")
+    if run.status[0] != LOST:
+        figure.points(run.poses[:1, 0], run.poses[:1, 1], "start", style.BLACK, size=12, symbol="star")
+    return figure
 
 
-def longest_stretches(stretches: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
-    """At most so many of a summary's stretches, in time order."""
-    return sorted(sorted(stretches, key=lambda one: -one["scans"])[:most], key=lambda one: one["start"])
-
-
-def _add_stretches(page: Page, stretches: list[dict[str, Any]], began: float) -> None:
+def _add_stretches(page: Page, summary: dict[str, Any], run: LocalizationRun) -> None:
+    listed, began = words.listed_stretches(summary, run, MOST_STRETCHES), run.t.min()
+    times = [(one["start"] - began, one["end"] - began) for one in listed]
     rows = [
-        (
-            f"{one['start'] - began:.1f}",
-            f"{one['end'] - began:.1f}",
-            one["scans"],
-            one["status"],
-            f"{one['x']:.1f}, {one['y']:.1f}",
-            one["cause"],
-        )
-        for one in longest_stretches(stretches, MOST_STRETCHES)
+        (f"{start:.1f}", f"{end:.1f}", one["scans"], one["status"], words.place(one), one["cause"])
+        for one, (start, end) in zip(listed, times, strict=True)
     ]
-    page.heading("When it was not sure")
-    if len(rows) < len(stretches):
-        page.paragraph(f"The {len(rows)} longest of {len(stretches)} stretches; summary.json has them all.")
-    page.table(["from [s]", "to [s]", "scans", "status", "near x, y [m]", "likely cause"], rows)
+    hint = "Click a stretch to see it in the replay."
+    if len(rows) < (count := len(summary["stretches"])):
+        hint += f" These are the {len(rows)} worst of {count:,}; summary.json has them all."
+    header = ["from [s]", "to [s]", "scans", "status", "near x,y [m]", "likely cause"]
+    page.heading("When it was not sure").paragraph(hint).table(header, rows, [float(start) for start, _ in times])
 
 
 def _add_replay(page: Page, run: LocalizationRun, grid: OccupancyGrid) -> None:
-    snapshots = run.snapshots[:: -(-len(run.snapshots) // REPLAY_STOPS)]
-    rows = [snapshot.row for snapshot in snapshots]
+    stops = {one.row: one for one in run.onsets + run.snapshots[:: -(-len(run.snapshots) // REPLAY_STOPS)]}
+    rows = sorted(stops)
+    snapshots = [stops[row] for row in rows]
     ends = []
     for row, scan, _ in snapshots:
         beams = pick_beams(scan, REPLAY_BEAMS).astype(float)
@@ -133,7 +141,7 @@ def _add_replay(page: Page, run: LocalizationRun, grid: OccupancyGrid) -> None:
     caption = (
         "Scan points should lie on the walls. The ellipse is wider than the cloud, as it holds the map's coarseness."
     )
-    page.heading("Replay").figures(wide, close, slider=labels, caption=caption)
+    page.heading("Replay").figures(wide, close, slider=labels, times=run.t[rows] - run.t.min(), caption=caption)
 
 
 def _add_uncertainty(page: Page, run: LocalizationRun) -> None:
@@ -142,12 +150,18 @@ def _add_uncertainty(page: Page, run: LocalizationRun) -> None:
     spread = Figure("Standard deviation", "time [s]")
     spread.line(t, np.sqrt(covariances[:, 0, 0] + covariances[:, 1, 1]), "position [m]", style.ESTIMATE, width=1)
     spread.line(t, np.sqrt(covariances[:, 2, 2]), "heading [rad]", style.GREY, width=1)
-    spread.layout["yaxis"] |= (
-        {"type": "log", "dtick": "D2"} if (run.status != TRACKING).any() else {"rangemode": "tozero"}
-    )
+    spread.layout["yaxis"]["rangemode"] = "tozero"
+    if (run.status != TRACKING).any():
+        spread.logarithmic()
+    sure = Figure(f"Confidence of being within {RIGHT:g} m", "time [s]", "%")
+    sure.line(t, 100 * run.confidence[order], "confidence", style.ESTIMATE, width=1).layout["yaxis"]["range"] = [
+        -2,
+        102,
+    ]
+    sure.line(t[[0, -1]], [100 * SURE] * 2, f"tracking from {SURE:.0%}", style.GREY, width=1, dash="dash")
     fit = Figure("Share of the scan that ends on a wall", "time [s]", "%")
     fit.line(t, 100 * run.fit[order], colour=style.ESTIMATE, width=1).layout["yaxis"]["range"] = [0, 102]
     for status, (name, colour) in STATUS_COLOURS.items():
         if (rows := run.status[order] == status).any():
             fit.points(t[rows], np.full(rows.sum(), 2.0 * status), name, colour, symbol="square")
-    page.heading("How sure it was").figures(spread, fit)
+    page.heading("How sure it was").figures(sure, spread, fit)

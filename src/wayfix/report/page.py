@@ -3,12 +3,22 @@
 import base64
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote
 
 import numpy as np
 import orjson
+from numpy.typing import ArrayLike
 
 from wayfix.report.figure import Figure
+
+
+class Link(NamedTuple):
+    """A table's cell that opens another page, by its path from this one."""
+
+    words: str
+    path: str
 
 
 class Page:
@@ -16,6 +26,7 @@ class Page:
 
     def __init__(self, title: str, lead: str = "") -> None:
         self.title, self.lead = title, lead
+        self.verdict, self.trusted = "", True
         self.blocks: list[dict[str, Any]] = []
 
     def _add(self, kind: str, **content: Any) -> Self:
@@ -38,12 +49,28 @@ class Page:
         """A row of headline figures, each under its label."""
         return self._add("facts", facts=facts)
 
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Self:
-        return self._add("table", header=header, rows=list(rows))
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], times: Sequence[float] = ()) -> Self:
+        """With `times`, a click on a row moves the page's time cursor there."""
+        return self._add("table", header=header, rows=list(rows), times=list(times))
 
-    def figures(self, *figures: Figure, caption: str = "", slider: Sequence[str] = (), start: int = 0) -> Self:
-        """Figures side by side. `slider` labels the stops that their animated traces share, from stop `start`."""
-        return self._add("figures", figures=figures, caption=caption, slider=list(slider), start=start)
+    def figures(
+        self, *figures: Figure, caption: str = "", slider: Sequence[str] = (), start: int = 0, times: ArrayLike = ()
+    ) -> Self:
+        """Figures side by side. `slider` labels the stops that their animated traces share, from stop `start`.
+
+        With the stops' `times`, the slider shares one cursor with the page's plots over time.
+        """
+        stops = {"slider": list(slider), "start": start, "times": np.asarray(times).tolist()}
+        return self._add("figures", figures=figures, caption=caption, **stops)
+
+    def conclude(self, verdict: str, trusted: bool, warnings: Iterable[str]) -> "Page":
+        """This page, under a verdict and warnings. None of them is said twice."""
+        page = Page(self.title, "" if self.lead.rstrip(".") == verdict.rstrip(".") else self.lead)
+        page.verdict, page.trusted, opening = verdict, trusted, [verdict, *warnings]
+        for words in opening[1:]:
+            page.warning(words)
+        page.blocks += [block for block in self.blocks if block.get("words") not in opening]
+        return page
 
     def extend(self, other: "Page") -> Self:
         """Append another page's content."""
@@ -53,19 +80,27 @@ class Page:
     def main_figure(self) -> Figure:
         return next(block["figures"][0] for block in self.blocks if block["kind"] == "figures")
 
+    def save(self, path: Path) -> None:
+        path.write_text(self.html(), encoding="utf-8", errors="replace")
+
     def html(self) -> str:
         from jinja2 import Environment, PackageLoader
         from markupsafe import Markup
 
         templates = Environment(loader=PackageLoader("wayfix.report", "assets"), autoescape=True)
         templates.filters["plots"] = lambda block: Markup(_plots_json(block))
-        plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+        templates.filters["quoted"] = quote
+        templates.tests["link"] = lambda cell: isinstance(cell, Link)
+        drawn = any(block["kind"] == "figures" for block in self.blocks)
+        plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8") if drawn else ""
         return templates.get_template("page.html").render(page=self, plotly=Markup(plotly))
 
 
 def _plots_json(block: Mapping[str, Any]) -> str:
-    plots = [{"data": one.traces, "layout": one.layout, "frames": one.frames} for one in block["figures"]]
-    content = {"plots": plots, "slider": block["slider"]}
+    plots = [
+        {"data": one.traces, "layout": one.layout, "frames": one.frames, "timed": one.timed} for one in block["figures"]
+    ]
+    content = {"plots": plots, "slider": block["slider"], "times": block["times"]}
     # No "<" survives, so no text can close the script element that holds this.
     return orjson.dumps(content, _packed, orjson.OPT_NON_STR_KEYS).decode().replace("<", "\\u003c")
 

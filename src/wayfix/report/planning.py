@@ -111,7 +111,7 @@ def profile_figure(routes: Mapping[str, Route], trials: Mapping[str, Trials], ma
         if name in trials:
             figure.points(route.distances, trials[name].errors, f"{title}, driven", COLOURS[name], size=3, opacity=0.6)
     figure.line([0, max(route.length for route in routes.values())], [max_std] * 2, "safe limit", GREY, dash="dash")
-    figure.layout["yaxis"] |= {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
+    figure.logarithmic()
     return figure
 
 

@@ -49,7 +49,7 @@ def simulation_page(
     caption = (
         "Readings are drawn from the true pose. Those that lie on no wall met a person, or are the sensor's faults."
     )
-    page.figures(figure, slider=[f"{t:.1f} s" for t in truth.t[rows]], caption=caption)
+    page.figures(figure, slider=[f"{t:.1f} s" for t in truth.t[rows]], times=truth.t[rows], caption=caption)
     drift = Figure("How far dead reckoning is from the truth", "time [s]", "[m]")
     drift.line(truth.t, np.hypot(*(dead_reckoning.poses - truth.poses)[:, :2].T), colour=style.DEAD_RECKONING)
     return page.figures(drift)

@@ -36,7 +36,7 @@ def add_bounds(page: Page, history: Array) -> Page:
         bounds.layout["yaxis"]["range"] = [float(lower[later] - room), float(upper[later] + room)]
     gap = Figure("The gap between them", "solving time [s]", "upper - lower", height=380)
     gap.line(seconds, np.where(upper > lower, upper - lower, np.nan), "", RED, shape="hv", width=2)
-    gap.layout["yaxis"] |= {"type": "log", "exponentformat": "power"}
+    gap.logarithmic()
     return page.figures(bounds, gap, caption="The best possible value lies between the two lines at every moment.")
 
 

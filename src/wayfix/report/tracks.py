@@ -63,7 +63,8 @@ def add_replay(page: Page, scene: TrackedScene, ego: Trajectory | None, labels: 
     figure.line(*robot_outline((0.0, 0.0, 0.0), margin), "vehicle" if ego else "sensor", BLACK)
     held(figure, *np.transpose([low - margin, high + margin]))
     caption = f"Colours and numbers are identities. A tail shows {TAIL_SECONDS:g} s of the velocity over the ground."
-    page.figures(figure, slider=[f"{t - times[0]:.1f} s" for t in times], start=still, caption=caption)
+    elapsed = times - times[0]
+    page.figures(figure, slider=[f"{t:.1f} s" for t in elapsed], times=elapsed, start=still, caption=caption)
 
 
 def paths_figure(tracks: Tracks, ego: Array | None) -> Figure:

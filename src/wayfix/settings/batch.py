@@ -43,8 +43,8 @@ class Entry(Section):
     grid: dict[str, Any] = Field(default_factory=dict)
     """Lists of values for settings or arguments. Every combination is run."""
     seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], Field(min_length=1)] | None = None
-    save: Literal["nothing", "files", "report"] = "nothing"
-    """What each run keeps in a folder of its own: its files, or those and its report."""
+    save: Literal["nothing", "bad", "files", "report"] = "bad"
+    """What runs keep in folders of their own. Doubtful and failed ones keep all, unless this is "nothing"."""
 
 
 class JobsFile(Section):

@@ -91,7 +91,8 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     )
     start = int(np.searchsorted(t[rows], tunnel[1]).clip(1, STOPS) - 1)
     caption = "The discs show where each method puts the car. The tunnel is shaded. The filter is not told the truth."
-    page.figures(ground, history, caption=caption, slider=[f"{time:.0f} s" for time in t[rows]], start=start)
+    labels = [f"{time:.0f} s" for time in t[rows]]
+    page.figures(ground, history, caption=caption, slider=labels, start=start, times=t[rows])
     table = [(name, *(f"{value:.1f}" for value in score.values())) for name, score in scores.items()]
     page.table(["method", "RMS error in the open [m]", "worst error in the tunnel [m]"], table)
     page.heading("What the filter learned").table(["sensor", "finding"], sensor_findings(result.summary))

@@ -96,6 +96,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     page.figures(
         *_pictures(tracks, stops),
         slider=[f"{t[k]:.1f} s" for k in stops],
+        times=t[stops],
         start=len(stops) // 3,
         caption=f"The table leaves out the first {SETTLING:.0%} of the log, in which the velocity is still unknown.",
     )

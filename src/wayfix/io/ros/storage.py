@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import pairwise
 from math import inf
 from operator import itemgetter
-from pathlib import Path
+from pathlib import Path, PurePath
 from struct import Struct
 from typing import NamedTuple, cast
 from zlib import crc32
@@ -123,12 +123,18 @@ class Ros1File:
             return unpack(compression, stream.read(size), self.path)
 
 
+def sqlite_uri(path: PurePath) -> str:
+    """Opens a file read-only. SQLite takes no host in a URI, so a Windows share's goes in the path."""
+    uri = path.as_uri()
+    return (uri if uri.startswith("file:///") else uri.replace("//", "////", 1)) + "?immutable=1"
+
+
 class SqliteFile:
     repair = "sqlite3 FILE .recover | sqlite3 whole.db3"
 
     def __init__(self, path: Path, readable: Path) -> None:
         """`readable` is the file itself, or the copy that stands for it."""
-        self.path, self._uri = path, readable.resolve().as_uri() + "?immutable=1"
+        self.path, self._uri = path, sqlite_uri(readable.resolve())
         with _repairable(path, self.repair), closing(sqlite3.connect(self._uri, uri=True)) as database:
             (size,) = database.execute(
                 "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"

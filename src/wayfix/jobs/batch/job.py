@@ -1,9 +1,10 @@
 """`wayfix batch`: any job over many logs, seeds and settings, on this machine or a Dask cluster."""
 
+import os
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from wayfix.jobs.batch.ledger import open_ledger
 from wayfix.jobs.batch.plan import Plan
 from wayfix.jobs.batch.pools import DaskPool, LocalPool, Pool
 from wayfix.jobs.batch.table import read_earlier, tabulate
-from wayfix.jobs.result import Result, paths_among
+from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.numerics.threads import thread_count
 from wayfix.report.fleet import LostPlaces, fleet_page, label_names
 from wayfix.report.page import Page
@@ -41,6 +42,8 @@ class Batch(Result):
     """The columns of results.csv, worst runs first."""
     places: dict[str, LostPlaces]
     """By the map's path."""
+    folder: Path = Path()
+    """The one that the `page` column's paths start from."""
 
     sections = ("batch",)
 
@@ -53,10 +56,10 @@ class Batch(Result):
         table, lines = self.table, []
         job, source, *varied = label_names(table)
         worse = table.get("worse", np.full(len(table["run"]), None))
-        rows = np.flatnonzero(worse.astype(bool) | (table["status"] == "failed"))
+        rows = np.flatnonzero(worse.astype(bool) | (table["status"] != "ok"))
         for row in rows[:PRINTED_RUNS]:
             which = ", ".join(f"{key} {table[key][row]}" for key in varied if table[key][row] is not None)
-            why = [worse[row], table["note"][row] if table["status"][row] == "failed" else None]
+            why = [worse[row], table["note" if table["status"][row] == "failed" else "verdict"][row]]
             line = f"  {table[job][row]} {table[source][row]} ({which}): {': '.join(filter(None, why))}"
             lines.append("".join(letter if letter.isprintable() else "?" for letter in line))
         if len(rows) > PRINTED_RUNS:
@@ -66,14 +69,20 @@ class Batch(Result):
     def page(self) -> Page:
         worst = sorted(self.places, key=lambda path: -sum(self.places[path].lost.values()))[:DRAWN_MAPS]
         maps = [(Path(path).name, load_map(path), self.places[path]) for path in worst if Path(path).exists()]
-        return fleet_page(self._verdict(), self.summary, self.table, maps)
+        return fleet_page(self._verdict(), self.summary, self.table, maps, self.folder)
 
     def write(self, folder: Path) -> None:
         write_table(folder / "results.csv", {name: _cells(column) for name, column in self.table.items()})
 
+    def save(self, folder: FilePath, *, report: bool = True) -> None:
+        """Write results.csv, summary.json, settings.toml and report.html, which links to the runs' own pages."""
+        Result.save(
+            replace(self, folder=Path(os.path.relpath(self.folder, Path(folder).resolve()))), folder, report=report
+        )
+
     def _verdict(self) -> str:
         summary = self.summary
-        verdict = f"{summary['runs']:,} runs, {summary['failed']:,} failed"
+        verdict = f"{summary['runs']:,} runs, {summary['failed']:,} failed, {summary['doubtful']:,} doubtful"
         verdict += f", {summary['reused']:,} kept from before." if summary["reused"] else "."
         if "worse" in summary:
             verdict += f" {summary['worse']:,} got worse; {summary['compared']:,} were in the earlier batch"
@@ -81,6 +90,7 @@ class Batch(Result):
         return verdict
 
 
+@concluded
 def batch(
     jobs: FilePath | Mapping[str, Any],
     *,
@@ -130,13 +140,15 @@ def batch(
             )
         if left < plan.count:
             notices.info(f"{plan.count - left:,} of {plan.count:,} runs are already done.")
-        for task, outcome in progress(pool.run(ledger.waiting(), str(folder)) if left else (), "Running", left):
+        outcomes = pool.run(ledger.waiting(), "" if out is None else str(folder)) if left else ()
+        for task, outcome in progress(outcomes, "Running", left):
             ledger.record(task, outcome)
         table, places = tabulate(ledger, plan.count, earlier, settings.batch)
 
     summary: dict[str, Any] = {
         "runs": plan.count,
         "failed": int(np.sum(table["status"] == "failed")),
+        "doubtful": int(np.sum(table["status"] == "doubtful")),
         "reused": plan.count - left,
     }
     summary |= {key: float(np.nansum(table[key])) for key in ("duration", "seconds_lost") if key in table}
@@ -144,7 +156,8 @@ def batch(
         worse = int(table["worse"].astype(bool).sum())
         summary |= {"worse": worse, "compared": compared, "dropped": len(earlier.rows) - compared}
         inputs += (earlier.path,)
-    return Batch(summary=summary, settings=settings, inputs=inputs, table=table, places=places)
+    summary["trusted"] = not (summary["failed"] or summary["doubtful"] or summary.get("worse"))
+    return Batch(summary=summary, settings=settings, inputs=inputs, table=table, places=places, folder=folder)
 
 
 def _recorded(settings: Settings) -> Settings:

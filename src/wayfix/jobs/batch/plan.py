@@ -25,6 +25,8 @@ from wayfix.settings.section import read_toml, validated
 from wayfix.typedefs import FilePath
 
 MAX_RUNS = 1_000_000
+OUTCOME_FORMAT = 2
+"""Runs that were recorded in another format are done again."""
 JOBS = [name for name in dir(wayfix) if name != "batch" and find_spec(f"wayfix.jobs.{name}")]
 _PLACEHOLDER = re.compile(r"\{(folder|name|stem)\}")
 _ENDINGS = re.compile(r"(?<=.)\.\w+(\.(gz|bz2|xz|zstd?|active))?$")
@@ -57,7 +59,7 @@ class Plan:
             with self._naming(number):
                 self._parts.append(_Part(entry, folder.resolve(), changes, seed))
         self.count = sum(part.count for part in self._parts)
-        self.saves = any(entry.save != "nothing" for entry in entries)
+        self.saves = any(entry.save in ("files", "report") for entry in entries)
         within_limit(f"{self.source}: runs", self.count, MAX_RUNS)
 
     def __iter__(self) -> Iterator[Task]:
@@ -97,7 +99,7 @@ class _Part:
         self.count = len(self._inputs) * math.prod(map(len, self._grid.values())) * len(self._seeds)
         self._settings = lru_cache(maxsize=256)(self._resolved)
         self._map_stamp = lru_cache(maxsize=256)(_map_stamp)
-        self._version = version("wayfix")
+        self._version = version("wayfix"), OUTCOME_FORMAT
 
     def __iter__(self) -> Iterator[Task]:
         entry = self._entry

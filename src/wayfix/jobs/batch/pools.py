@@ -3,12 +3,14 @@
 import asyncio
 import os
 import sys
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from itertools import islice
+from multiprocessing.connection import Connection, Pipe, wait
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
@@ -32,6 +34,7 @@ class LocalPool:
     def __init__(self, workers: int) -> None:
         self._workers = workers
         self._executor: Any = None
+        self._lifeline = Pipe(duplex=False)  # workers get the reading end, which ends when this process does
 
     def run(self, tasks: Iterable[Task], folder: str) -> Iterator[tuple[Task, Outcome]]:
         waiting = iter(tasks)
@@ -39,7 +42,7 @@ class LocalPool:
             # One death stops the whole pool. Run alone, a task that kills its worker shows itself.
             for task in suspects:
                 if (yield from self._attempt([task], folder)) and (yield from self._attempt([task], folder)):
-                    yield task, failure(DIED)
+                    yield task, failure(task, folder, DIED)
 
     def close(self) -> None:
         if self._executor:
@@ -51,8 +54,8 @@ class LocalPool:
         from joblib.externals.loky import ProcessPoolExecutor
 
         if not self._executor:
-            # With a timeout, the workers of a driver that was killed do not wait for ever.
-            self._executor = ProcessPoolExecutor(self._workers, timeout=10, initializer=_quieten, env=_ONE_THREAD)
+            start = {"initializer": _start_worker, "initargs": self._lifeline[:1], "env": _ONE_THREAD}
+            self._executor = ProcessPoolExecutor(self._workers, **start)
         out: list[Task] = []
         try:
             for task, future in _windowed(self._executor.submit, iter(tasks), lambda: self._workers, folder, out):
@@ -88,15 +91,11 @@ class DaskPool:
             raise
 
     def run(self, tasks: Iterable[Task], folder: str) -> Iterator[tuple[Task, Outcome]]:
-        from distributed import KilledWorker
-
-        submit = partial(self._client.submit, pure=False)
         try:
-            for task, future in _windowed(submit, iter(tasks), self._threads, folder, []):
-                try:
-                    yield task, future.result()
-                except KilledWorker:
-                    yield task, failure(DIED)
+            # Dask also blames the tasks that were queued on a worker that died. Run alone, only the culprit fails.
+            for task in (yield from self._attempt(tasks, folder)):
+                if (yield from self._attempt([task], folder)):
+                    yield task, failure(task, folder, DIED)
         except Exception as fault:
             if self._client.status == "running" and not isinstance(fault, OSError | CancelledError):
                 raise
@@ -106,6 +105,18 @@ class DaskPool:
 
     def close(self) -> None:
         self._client.close()
+
+    def _attempt(self, tasks: Iterable[Task], folder: str) -> Generator[tuple[Task, Outcome], None, list[Task]]:
+        """Run tasks, and return those that Dask gave up on."""
+        from distributed import KilledWorker
+
+        suspects = []
+        for task, future in _windowed(partial(self._client.submit, pure=False), iter(tasks), self._threads, folder, []):
+            try:
+                yield task, future.result()
+            except KilledWorker:
+                suspects.append(task)
+        return suspects
 
     def _threads(self) -> int:
         return max(sum(self._client.nthreads().values()), 1)
@@ -149,6 +160,11 @@ async def _greet(address: str, timeout: float) -> None:
         (await connect(address, timeout, **Security().get_connection_args("client"))).abort()
 
 
-def _quieten() -> None:
-    """A run's warnings come back with its outcome, and its progress bar would write over the batch's."""
+def _start_worker(lifeline: "Connection[None, None]") -> None:
+    def end_with_driver() -> None:
+        wait([lifeline])
+        os._exit(1)
+
+    threading.Thread(target=end_with_driver, daemon=True).start()
+    # A run's warnings come back with its outcome, and its progress bar would write over the batch's.
     sys.stderr = open(os.devnull, "w")  # noqa: SIM115, PTH123

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from math import floor, nan
+from math import nan
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,10 +13,12 @@ from wayfix.errors import InputError
 from wayfix.io.tables.table import read_table
 from wayfix.jobs.batch.worker import Outcome
 from wayfix.report.fleet import LostPlaces
+from wayfix.report.words import share
 from wayfix.settings.batch import BatchSettings
 from wayfix.typedefs import Array, FilePath
 
 FIRST = ("rmse", "max_error", "seconds_lost", "lost", "tracking", "fit")
+WORDS = ("verdict", "note")
 SHARES = ("lost", "tracking", "fit")
 
 
@@ -46,29 +48,28 @@ def tabulate(
 ) -> tuple[dict[str, Array], dict[str, LostPlaces]]:
     """The table's columns, and for each map where the robots drove and got lost."""
     labels: dict[str, Array] = defaultdict(lambda: np.full(count, None))
-    words: dict[str, Array] = {name: np.full(count, None) for name in ("status", "worse", "note", "run")}
+    words: dict[str, Array] = {name: np.full(count, None) for name in ("status", "worse", *WORDS, "run", "page")}
     figures: dict[str, Array] = defaultdict(lambda: np.full(count, nan))
-    places: dict[str, LostPlaces] = defaultdict(
-        lambda: LostPlaces(defaultdict(float), defaultdict(float), defaultdict(float))
-    )
+    places: dict[str, LostPlaces] = defaultdict(LostPlaces)
     seconds = np.full(count, nan)
     for row, (run, names, outcome) in enumerate(runs):
         for key, value in names.items():
             labels[key][row] = value if isinstance(value, str | int | float) else json.dumps(value)
-        words["status"][row] = "failed" if "error" in outcome else "ok"
-        words["note"][row], words["run"][row] = outcome.get("error") or outcome["notes"] or None, run
+        for key in "status", *WORDS:
+            words[key][row] = outcome[key] or None
+        words["run"][row], words["page"][row] = run, f"runs/{run}/report.html" if outcome["page"] else None
         for key, value in outcome.get("figures", {}).items():
             figures[key][row] = value
         seconds[row] = round(outcome.get("seconds", nan), 3)
         if earlier:
             words["worse"][row] = "; ".join(_worse(run, outcome, earlier, limits)) or None
         if "places" in outcome:
-            _add_places(places[outcome["places"]["map"]], outcome["places"])
+            _add_places(places[outcome["places"]["map"]], outcome["places"], outcome["figures"]["seconds_lost"])
 
-    # What got worse, then failures, then time lost, then error where there is a reference, then fit.
+    # What got worse, then failures, doubtful runs, time lost, error where there is a reference, and fit.
     keys = [-np.nan_to_num(figures[key]) for key in ("rmse", "seconds_lost") if key in figures]
-    keys = [*(figures[key] for key in ("fit", "tracking") if key in figures), *keys, words["status"] == "ok"]
-    order = np.lexsort([*keys, ~words["worse"].astype(bool)])
+    keys = [*(figures[key] for key in ("fit", "tracking") if key in figures), *keys]
+    order = np.lexsort([*keys, words["status"] == "ok", words["status"] != "failed", ~words["worse"].astype(bool)])
     ranked = [key for key in dict.fromkeys([*FIRST, *figures]) if key in figures and key not in (*labels, *words)]
     verdicts = {name: words.pop(name) for name in ("status", "worse")}
     if not earlier:
@@ -78,10 +79,10 @@ def tabulate(
 
 
 def _worse(run: str, outcome: Outcome, earlier: Earlier, limits: BatchSettings) -> Iterator[str]:
-    row = earlier.rows.get(run)
-    if "error" in outcome and (row is None or not earlier.failed[row]):
+    row, failed = earlier.rows.get(run), outcome["status"] == "failed"
+    if failed and (row is None or not earlier.failed[row]):
         yield "now fails" if row is not None else "new, and fails"
-    if "error" in outcome or row is None:
+    if failed or row is None:
         return
     new: Mapping[str, float] = outcome["figures"]
     old = {key: column[row] for key, column in earlier.figures.items() if key in new and np.isfinite(column[row])}
@@ -94,15 +95,16 @@ def _worse(run: str, outcome: Outcome, earlier: Earlier, limits: BatchSettings) 
     falls = {} if errors else {"tracking": limits.tracking_tolerance, "fit": limits.fit_tolerance}
     for key, tolerance in (rises | falls).items():
         if key in old and (new[key] - old[key]) * (1 if key in rises else -1) > tolerance:
-            yield f"{key} {old[key]:.1%} -> {new[key]:.1%}"
+            yield f"{key} {share(old[key])} -> {share(new[key])}"
 
 
 def _is_error(name: str) -> bool:
     return name == "rmse" or name.startswith("truth_rmse.") or name == "held_out.after.rmse"
 
 
-def _add_places(places: LostPlaces, found: Mapping[str, Any]) -> None:
+def _add_places(places: LostPlaces, found: Mapping[str, Any], seconds_lost: float) -> None:
+    places.seconds_lost += seconds_lost
     for x, y in found["driven"]:
         places.driven[x, y] += 1
-    for x, y, seconds, status in found["unsure"]:
-        (places.lost if status == "lost" else places.uncertain)[floor(x), floor(y)] += seconds
+    for x, y, status, seconds in found["unsure"]:
+        (places.lost if status == "lost" else places.uncertain)[x, y] += seconds

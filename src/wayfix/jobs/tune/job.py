@@ -21,7 +21,7 @@ from wayfix.geometry.se2 import between
 from wayfix.io.logs import open_log, read_reference
 from wayfix.io.maps import load_map, map_files
 from wayfix.jobs.localize import localize
-from wayfix.jobs.result import paths_among
+from wayfix.jobs.result import concluded, paths_among
 from wayfix.jobs.tune.findings import Findings
 from wayfix.jobs.tune.result import Tuning
 from wayfix.localization.run import LOST, TRACKING
@@ -115,6 +115,7 @@ class _Bench:
         return _Trial(settings, joined(tracks), float(np.median(offsets)), np.concatenate(errors))
 
 
+@concluded
 def tune(
     logs: Log | Sequence[Log],
     map: FilePath | OccupancyGrid,

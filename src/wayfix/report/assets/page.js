@@ -1,4 +1,23 @@
-const config = { responsive: true, displaylogo: false, showSendToCloud: false };
+const config = {
+  responsive: true,
+  displaylogo: false,
+  showSendToCloud: false,
+  modeBarButtonsToRemove: ["select2d", "lasso2d", "zoomIn2d", "zoomOut2d", "autoScale2d"],
+};
+// The time cursor, in seconds, and what each replay and plot does when it moves.
+let cursor = null;
+const followers = [];
+
+function moveCursor(time, source) {
+  cursor = time;
+  followers.forEach((follow) => follow(source));
+}
+
+function shapes(plot) {
+  const line = { color: "#222222", width: 1, dash: "dot" };
+  const mark = { name: "cursor", type: "line", x0: cursor, x1: cursor, yref: "paper", y0: 0, y1: 1, line };
+  return [...(plot.layout.shapes ?? []), ...(plot.timed && cursor !== null ? [mark] : [])];
+}
 
 function draw(element, plot, stop) {
   const data = plot.data.map((trace, index) => {
@@ -6,11 +25,21 @@ function draw(element, plot, stop) {
     return { ...trace, ...Object.fromEntries(frame) };
   });
   // A constant uirevision keeps the reader's zoom and legend choices from stop to stop.
-  return Plotly.react(element, data, { ...plot.layout, uirevision: 1 }, config);
+  return Plotly.react(element, data, { ...plot.layout, shapes: shapes(plot), uirevision: 1 }, config);
+}
+
+function shareCursor(element, plot) {
+  followers.push(() => Plotly.relayout(element, { shapes: shapes(plot) }));
+  element.addEventListener("click", ({ target, clientX }) => {
+    if (!target.matches(".nsewdrag")) return;
+    const { left, width } = target.getBoundingClientRect();
+    const [from, to] = element.layout.xaxis.range;
+    moveCursor(from + ((clientX - left) / width) * (to - from));
+  });
 }
 
 function start(figure) {
-  const { plots, slider } = JSON.parse(figure.querySelector("script").textContent);
+  const { plots, slider, times } = JSON.parse(figure.querySelector("script").textContent);
   const elements = figure.querySelectorAll(".plot");
   const [button, range, label] = figure.querySelectorAll(".slider > *");
   const show = () => {
@@ -25,19 +54,42 @@ function start(figure) {
       timer = null;
       button.textContent = "Play";
     };
+    const slid = () => {
+      show();
+      if (times.length) moveCursor(times[range.valueAsNumber], range);
+    };
     const advance = () => {
       range.value = (range.valueAsNumber + 1) % slider.length;
-      show();
+      slid();
       if (range.valueAsNumber === slider.length - 1) pause();
     };
-    range.addEventListener("input", show);
+    range.addEventListener("input", slid);
     button.addEventListener("click", () => {
       if (timer) return pause();
       timer = setInterval(advance, Math.min(700, Math.max(100, 12000 / slider.length)));
       button.textContent = "Pause";
     });
+    if (times.length) {
+      figure.classList.add("replay");
+      followers.push((source) => {
+        if (source === range) return;
+        const gaps = times.map((time) => Math.abs(time - cursor));
+        range.value = gaps.indexOf(Math.min(...gaps));
+        pause();
+        show();
+      });
+    }
   }
+  plots.forEach((plot, index) => plot.timed && shareCursor(elements[index], plot));
   return show();
+}
+
+for (const row of document.querySelectorAll("tr[data-time]")) {
+  row.addEventListener("click", () => {
+    moveCursor(Number(row.dataset.time));
+    document.querySelector(".replay")?.scrollIntoView({ block: "nearest" });
+  });
+  row.addEventListener("keydown", ({ key }) => key === "Enter" && row.click());
 }
 
 Promise.all([...document.querySelectorAll("figure")].map(start)).then(() => (document.body.dataset.drawn = "yes"));
