@@ -20,6 +20,12 @@ def test_a_later_result_replaces_an_earlier_and_drops_its_report(tmp_path):
     assert contents(tmp_path) == {"a": "2"}
 
 
+def test_another_commands_files_go_but_maps_and_inputs_stay(tmp_path):
+    publish(tmp_path, writing(**{"track.gpx": "1", "map.yaml": "1", "route.csv": "1"}))
+    publish(tmp_path, writing(a="2"), inputs=[tmp_path / "route.csv"])
+    assert contents(tmp_path) == {"a": "2", "map.yaml": "1", "route.csv": "1"}
+
+
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
 def test_an_interrupted_write_leaves_the_earlier_result(tmp_path, fault):
     def half(stage):

@@ -71,7 +71,7 @@ class Result(ABC):
         summary = self.summary
         summary["trusted"] = bool(summary.get("trusted", not summary.get("doubts")))
         summary["verdict"] = self.lines()[-1]
-        summary["warnings"] = list(dict.fromkeys([*summary.get("warnings", ()), *warnings]))
+        summary["warnings"] = list(dict.fromkeys([*warnings, *summary.get("warnings", ())]))
 
     def report(self) -> Page:
         """The page of report.html, which opens with the verdict and the warnings."""

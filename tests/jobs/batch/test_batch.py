@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from wayfix.jobs.batch import ledger as batch_ledger
 from wayfix.jobs.batch import worker as batch_worker
 from wayfix.jobs.batch.plan import Plan
 from wayfix.maps import walls
-from wayfix.sim.world import office
+from wayfix.sim.world import draw_world, office
 
 SCORED = 'reference = "truth/{stem}.tum"\n'
 MANY = SCORED + f"seeds = {list(range(12))}"
@@ -105,6 +106,34 @@ def test_a_corrupt_log_fails_its_own_row_and_names_stay_text(fleet, command, ope
     assert (summary()["compared"], summary()["reused"]) == (4, 3)
 
 
+def test_each_row_has_its_verdict_and_a_bad_one_opens_its_page(fleet, command, open_report):
+    Path("logs/broken.bag").write_text("not a bag")
+    wayfix.save_map(draw_world((30, 9), [(3, 2, 4, 7), (9, 0, 10, 4), (15, 5, 26, 6)]), "barn.yaml")
+    outcome = command("batch", fleet('[[jobs]]\nname = "elsewhere"\nlog = "logs/a"\nmap = "barn.yaml"'), "--threads", 1)
+    assert [row["status"] for row in rows()] == ["failed", "doubtful", "ok", "ok", "ok"]
+    assert [bool(row["page"]) for row in rows()] == [True, True, False, False, False]
+    doubtful = rows()[1]
+    assert doubtful["verdict"].startswith("The robot was mostly") and doubtful["verdict"] in outcome.out
+    assert summary()["verdict"] == "5 runs, 1 failed, 1 doubtful."
+    page = open_report("wayfix-out/batch/report.html")
+    assert page.locator("h2").first.inner_text() == "Runs, worst first"
+    lost = f"{summary()['seconds_lost']:.1f}"
+    assert all(
+        lost in page.locator(part).all_inner_texts()[index]
+        for part, index in [("dl", 0), ("tbody tr", 1), ("figcaption", 0)]
+    )
+    for status, words in ("failed", rows()[0]["note"]), ("doubtful", doubtful["verdict"]):
+        page.click(f"td a:text('{status}')")
+        assert words in page.inner_text(".verdict.warning")
+        page.go_back()
+    # Once a run is mended, its page goes.
+    failed = Path("wayfix-out/batch", rows()[0]["page"])
+    Path("logs/broken.bag").unlink()
+    shutil.copytree("logs/a", "logs/broken.bag")
+    assert command("batch", "jobs.toml", "--threads", 1, "--no-report").code == 0
+    assert not failed.exists()
+
+
 def test_only_runs_whose_input_or_settings_changed_are_redone(fleet, command):
     def redone(*flags):
         assert command("batch", "jobs.toml", "--no-report", "--threads", 1, *flags).code == 0
@@ -143,6 +172,36 @@ def test_a_killed_batch_resumes(fleet, command):
     assert len(list(Path("out").glob("runs/*/estimates.csv"))) == 36
 
 
+def test_workers_end_with_a_batch_that_is_killed(fleet):
+    """The reference is a pipe, so its worker is busy for ever."""
+    Path("truth/a.tum").unlink()
+    os.mkfifo("truth/a.tum")
+    with subprocess.Popen([sys.executable, "-m", "wayfix", "batch", fleet(SCORED, "logs/a")]) as driver:
+        try:
+            pipe = until(lambda: writing_end("truth/a.tum"))
+            children = psutil.Process(driver.pid).children(recursive=True)
+        finally:
+            driver.kill()
+    try:
+        assert children
+        until(lambda: not any(map(is_alive, children)))
+    finally:
+        os.close(pipe)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def writing_end(fifo):
+    """None while the pipe has no reader."""
+    with suppress(OSError):
+        return os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
+    return None
+
+
 def local_workers():
     return [child for child in psutil.Process().children() if "popen_loky" in " ".join(child.cmdline())]
 
@@ -162,13 +221,10 @@ def test_a_run_that_always_kills_its_worker_fails_alone(fleet):
 
     def kill_readers():
         while not over.wait(0.05):
-            try:
-                pipe = os.open("truth/bad.tum", os.O_WRONLY | os.O_NONBLOCK)
-            except OSError:  # no reader yet
-                continue
-            for worker in local_workers():
-                worker.kill()
-            os.close(pipe)
+            if pipe := writing_end("truth/bad.tum"):
+                for worker in local_workers():
+                    worker.kill()
+                os.close(pipe)
 
     killer = threading.Thread(target=kill_readers)
     killer.start()
@@ -302,15 +358,19 @@ def dask(tmp_path):
         process.wait()
 
 
-def test_dask_gives_the_same_numbers_and_outlives_a_worker(fleet, command, dask, on_result):
-    from distributed import Client
-
+def start_scheduler(dask):
     scheduler, note = (
         dask("scheduler", "--port", "0", "--scheduler-file", "scheduler.json"),
         Path("cluster/scheduler.json"),
     )
     until(lambda: note.exists() and note.read_text().endswith("}"))
-    address = json.loads(note.read_text())["address"]
+    return scheduler, json.loads(note.read_text())["address"]
+
+
+def test_dask_gives_the_same_numbers_and_outlives_a_worker(fleet, command, dask, on_result):
+    from distributed import Client
+
+    scheduler, address = start_scheduler(dask)
     Path("logs/broken.bag").write_text("not a bag")
     idle = command("batch", fleet(MANY), "--scheduler", address, "--set", "batch.timeout=2")
     assert (idle.code, "has no workers" in idle.err) == (2, True)
@@ -330,6 +390,32 @@ def test_dask_gives_the_same_numbers_and_outlives_a_worker(fleet, command, dask,
     lost = command("batch", "jobs.toml", "--scheduler", address, "--set", "batch.timeout=2")
     assert (lost.code, "finished runs are kept" in lost.err) == (1, True)
     assert wayfix.batch("jobs.toml", out="wayfix-out/batch", threads=1).summary["reused"] >= 3
+
+
+def test_on_dask_a_run_that_kills_its_worker_fails_alone(fleet, dask, monkeypatch):
+    """One worker has all three runs queued, and is killed and replaced whenever it opens the first one's reference."""
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+    address, over = start_scheduler(dask)[1], threading.Event()
+    Path("truth/a.tum").unlink()
+    os.mkfifo("truth/a.tum")
+
+    def supply_workers():
+        worker = dask("worker", address, "--no-nanny", "--nthreads", "1")
+        while not over.wait(0.05):
+            if pipe := writing_end("truth/a.tum"):
+                worker.kill()
+                worker.wait()
+                os.close(pipe)
+                worker = dask("worker", address, "--no-nanny", "--nthreads", "1")
+
+    supplier = threading.Thread(target=supply_workers)
+    supplier.start()
+    try:
+        table = wayfix.batch(fleet(SCORED), scheduler=address, settings={"batch": {"timeout": 120}}).table
+    finally:
+        over.set()
+        supplier.join()
+    assert (list(table["status"]), table["input"][0]) == (["failed", "ok", "ok"], "logs/a")
 
 
 def test_the_manual(fleet, run_snippets):
