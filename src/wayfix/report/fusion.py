@@ -21,7 +21,7 @@ from wayfix.report.figure import (
     Figure,
     faded,
 )
-from wayfix.report.fusion_words import FAULT_WORDS, distrust, fault_lines, sensor_findings, verdict
+from wayfix.report.fusion_words import FAULT_WORDS, fault_lines, sensor_findings, verdict
 from wayfix.report.page import Page
 from wayfix.typedefs import Array
 
@@ -218,7 +218,7 @@ def fusion_page(summary: Mapping[str, Any], run: FusedRun, streets: tuple[Array,
     track, placed = run.track, summary["distance"] is not None
     page, began, reach = Page("Fused track", verdict(summary)), float(track.t[0]), ellipse_reach(track.covariances)
     page.facts(_facts(summary, reach))
-    for warning in [*([] if summary["trusted"] else [distrust(summary)]), *summary["warnings"], *fault_lines(summary)]:
+    for warning in fault_lines(summary):
         page.warning(warning)
     if summary.get("recoveries"):
         page.warning(

@@ -16,8 +16,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from lidar_cases import as_log, blinded
 
 import wayfix
+from wayfix.io.ros.writer import write_laser_bag
 from wayfix.jobs.batch import ledger as batch_ledger
 from wayfix.jobs.batch import worker as batch_worker
 from wayfix.jobs.batch.plan import Plan
@@ -424,8 +426,9 @@ def test_the_manual(fleet, run_snippets):
 
 
 def test_finding_an_unknown_start_is_not_getting_lost(fleet):
-    Path("search.toml").write_text('[[jobs]]\nlog = "logs/a"\nmap = "map.yaml"\n')
+    write_laser_bag(Path("late"), as_log(blinded(list(wayfix.open_log("logs/a")), range(30))))
+    Path("search.toml").write_text('[[jobs]]\nlog = "late"\nmap = "map.yaml"\n')
     (task,) = Plan("search.toml", {}, 0)
     outcome = batch_worker.work(task, "")
     assert 0.5 < outcome["figures"]["tracking"] < 1
-    assert outcome["places"]["unsure"] == []
+    assert (outcome["places"]["unsure"], outcome["status"]) == ([], "ok")

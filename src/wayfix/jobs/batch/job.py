@@ -67,7 +67,7 @@ class Batch(Result):
         return [*lines, self._verdict()]
 
     def page(self) -> Page:
-        worst = sorted(self.places, key=lambda path: -sum(self.places[path].lost.values()))[:DRAWN_MAPS]
+        worst = sorted(self.places, key=lambda path: -self.places[path].seconds_lost)[:DRAWN_MAPS]
         maps = [(Path(path).name, load_map(path), self.places[path]) for path in worst if Path(path).exists()]
         return fleet_page(self._verdict(), self.summary, self.table, maps, self.folder)
 
