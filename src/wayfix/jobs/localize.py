@@ -21,9 +21,8 @@ from wayfix.io.logs import open_log, read_initial_poses, read_recorded_map, read
 from wayfix.io.maps import load_map, map_files
 from wayfix.jobs.replay import replay
 from wayfix.jobs.result import Result, concluded, paths_among, pose_columns
-from wayfix.localization.belief import RIGHT
 from wayfix.localization.run import LOST, TRACKING, LocalizationRun
-from wayfix.localization.status import STATUSES
+from wayfix.localization.status import RIGHT, STATUSES
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.walls import walls_of
 from wayfix.registration.matcher import ScanMatcher

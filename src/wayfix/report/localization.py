@@ -8,10 +8,9 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.evaluation.accuracy import Errors
 from wayfix.evaluation.map_changes import MapChanges
 from wayfix.geometry.se2 import between, compose, transform
-from wayfix.localization.belief import RIGHT
-from wayfix.localization.belief import TRACKING as SURE
 from wayfix.localization.run import LOST, MOST_STRETCHES, TRACKING, UNCERTAIN, LocalizationRun
-from wayfix.localization.status import STATUSES
+from wayfix.localization.status import RIGHT, STATUSES
+from wayfix.localization.status import TRACKING as SURE
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.models.scan import END_X, END_Y, pick_beams
 from wayfix.report import figure as style

@@ -18,12 +18,13 @@ from wayfix.geometry.se2 import compose
 from wayfix.io.logs import open_log, read_reference
 from wayfix.jobs.mapping.mapper import Mapper
 from wayfix.jobs.mapping.result import MapResult
-from wayfix.jobs.result import paths_among
+from wayfix.jobs.result import concluded, paths_among
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.settings.file import Settings, SettingsSource, resolve
 from wayfix.typedefs import FilePath
 
 
+@concluded
 def map(
     logs: FilePath | LaserLog | Sequence[FilePath | LaserLog],
     *,
