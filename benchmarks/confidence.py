@@ -58,7 +58,7 @@ def calibration():
     pen.text(at(0.5, -0.11), "stated confidence", "black", anchor="mt", font_size=28)
     pen.text(at(-0.12, 1.06), "share of scans that are right", "black", anchor="lm", font_size=28)
     pen.line([at(0, 0), at(1, 1)], "#999999", 3)
-    pen.text(at(0.7, 0.55), "below the line is too sure", "#777777", anchor="lm", font_size=24)
+    pen.text(at(0.62, 0.1), "below the line is too sure", "#777777", anchor="lm", font_size=24)
     band, points = np.digitize(confidence, BANDS), []
     for number in np.unique(band):
         stated, found = confidence[band == number].mean(), right[band == number].mean()

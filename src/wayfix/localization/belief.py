@@ -61,16 +61,15 @@ class Belief:
         self.places = hypotheses.around(np.empty((0, 3)), ZERO)
         self.unplaced = np.array([1 - MISTAKE, MISTAKE])
         """The weights of ELSEWHERE and NOWHERE."""
-        self._odds = 1.0
-        """Against the leader, before any scan: those of a misclick for a given start, and even for any other place."""
+        self._misclick = 0.0
+        """The odds against the leader before any scan, while it is a given start."""
         self._unchecked, self._searched, self._unsettled = False, False, CHANGES
 
     def start_at(self, pose: Pose, covariance: Matrix3, weight: float | None = None) -> None:
         """With no `weight` it is an operator's start, which is as sure as the map is true."""
         self.places = hypotheses.around(np.array([pose]), covariance)
-        self._odds, self._unchecked = MISTAKE, weight is None
-        weight = 1 / (1 + MISTAKE) if weight is None else weight
-        self.places[0, WEIGHT], self.unplaced[:] = weight, ((1 - weight) * (1 - MISTAKE), (1 - weight) * MISTAKE)
+        self._misclick, self._unchecked = MISTAKE, weight is None
+        self._share(1 / (1 + MISTAKE) if weight is None else weight)
 
     def update(self, beams: Array, travel: float, start: Pose, jump_prior: float, against_last: Array) -> float:
         """Weigh by a scan after `travel` metres, or infinity for a first scan. Returns the probability of a jump.
@@ -80,6 +79,9 @@ class Belief:
         matcher, places, first = self.matcher, self.places, travel == math.inf
         if first and not matcher.learned:
             matcher.learn_depth(beams, start)
+        if first and self._unchecked:
+            self._misclick = self._misclick_now()
+            self._share(1 / (1 + self._misclick))
         wide = places[0].copy() if hypotheses.is_wide(places) else None
         hypotheses.update(places, matcher.view, beams, matcher.noise, travel, start, matcher.work)
         if wide is not None:
@@ -109,7 +111,6 @@ class Belief:
         self.places = np.vstack([self.places, found])
         _normalize(self.places, self.unplaced)
         if len(self.places) > 1:
-            self._revise(self.matcher.usual)
             self._tidy()
 
     def take_lead(self) -> bool:
@@ -121,7 +122,7 @@ class Belief:
         sure = places[1, WEIGHT] * (1 - places[1, CHANGED]) > TRACKING and places[1, FIT] > self.matcher.usual.fit
         overruled = sure or not places[1, LOOK_ALIKE] or places[0, WEIGHT] < NEGLIGIBLE
         if changes := overruled and places[1, WEIGHT] > CLEARLY * places[0, WEIGHT]:
-            places[:2], places[:, LOOK_ALIKE], self._odds = places[1::-1].copy(), 0, 1.0
+            places[:2], places[:, LOOK_ALIKE], self._misclick = places[1::-1].copy(), 0, 0.0
         return bool(changes)
 
     def _narrowed(self, leader: Array, beams: Array, travel: float) -> Array:
@@ -137,12 +138,18 @@ class Belief:
             parts[:, WEIGHT] = weights
         return hypotheses.joined(parts, leader)
 
+    def _share(self, weight: float) -> None:
+        self.places[0, WEIGHT], self.unplaced[:] = weight, ((1 - weight) * (1 - MISTAKE), (1 - weight) * MISTAKE)
+
+    def _misclick_now(self) -> float:
+        """The odds may pass even: a click lands where the scan looks best, which on a blurred map is often wrong."""
+        return min(max((self.matcher.noise.depth / BLURRED) ** 4, self._misclick), 2.0)
+
     def _revise(self, before: MapFit) -> None:
         """Earlier scans told places apart, and guided the operator, only as well as the map now proves to allow."""
-        places, usual = self.places, self.matcher.usual
-        odds = min(max((self.matcher.noise.depth / BLURRED) ** 4, self._odds), 1.0)
-        _temper(places, slope(usual) / slope(before), self._odds, odds)
-        self._odds = odds
+        odds = self._misclick and self._misclick_now()
+        _temper(self.places, slope(self.matcher.usual) / slope(before), self._misclick or 1.0, odds or 1.0)
+        self._misclick = odds
 
     def _tidy(self) -> None:
         places = self.places
