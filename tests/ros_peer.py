@@ -4,6 +4,7 @@ It reads the nodes' output with rclpy's own deserializer. Its process must have 
 """
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -77,7 +78,7 @@ class Peer:
         self.advertise(TFMessage, "tf_static", LATCHED)
         self.transforms = defaultdict(list)
         """By parent and child."""
-        self.node.create_subscription(TFMessage, "tf", self._on_tf, 1000)
+        self.node.create_subscription(TFMessage, "tf", self._on_tf, 4000)
         self.prepare()
         remaps = ["-r", f"__ns:=/{namespace}", "-r", "/tf:=tf", "-r", "/tf_static:=tf_static"]
         line = [sys.executable, "-m", "wayfix", "ros", command, *flags, "--ros-args", *remaps, *ros_args]
@@ -101,7 +102,8 @@ class Peer:
             self.node.destroy_node()
             self._folder.cleanup()
         print(log, file=sys.stderr)
-        assert kind or (code == 0 and "Traceback" not in log and "[ERROR]" not in log), log
+        # From Kilted on, rclpy itself logs a refused transition as an error.
+        assert kind or (code == 0 and not re.search(r"Traceback|\[ERROR\](?!.*Unable to start transition)", log)), log
         assert kind or self._ready_at is None or b"[cache]" not in late, f"code was compiled or loaded late\n{late}"
 
     def prepare(self):

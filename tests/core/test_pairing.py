@@ -79,3 +79,12 @@ def test_a_live_scan_is_ready_as_soon_as_odometry_reaches_its_stamp():
     assert pairing.is_covered()
     scan = pairing.pop()
     assert scan.odometry == pytest.approx((2.1, 0, 0)) and scan.velocity == pytest.approx((2, 0, 0))
+
+
+def test_live_speed_spans_a_whole_sweep_where_a_driver_updates_odometry_only_that_often():
+    pairing = Pairing()
+    for step in range(41):
+        pairing.add_odometry(step / 40, (step // 4 / 50, 0.0, 0.0))
+    pairing.add_scan(scan(0.999))
+    assert pairing.is_covered()
+    assert pairing.pop().velocity == pytest.approx((0.2, 0, 0))

@@ -69,7 +69,7 @@ class _Stretch:
         """The pose at `t`, and the steady speeds over the `duration` from `begin`, or the latest that are known."""
         times, end, pose = self.times, begin + duration, self.at(t)
         if begin <= times[-1] < end:
-            begin, end = min(begin, times[-1] - _SHORTEST_SWEEP), times[-1]
+            begin, end = times[-1] - duration, times[-1]
         if begin < times[0]:
             begin = times[0]
         if end - begin < 1e-3 or end > times[-1]:
