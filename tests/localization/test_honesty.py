@@ -99,6 +99,7 @@ def test_intel_without_its_odometry(data, odometry):
     case = carmen(data / "intel")
     result = run(case.grid, [scan._replace(odometry=odometry) for scan in case.scans], case.truth[0])
     assert np.mean(distance(result, case.truth) < 0.3) >= 0.95
+    assert bool(result.summary["findings"]) == (odometry[0] == 0)  # wheels that never turn are worth a word
 
 
 def test_birmingham_tracks_and_its_changes_are_marked(data):

@@ -95,7 +95,7 @@ def _odometry_fault(run: LocalizationRun, went_well: bool) -> str | None:
     """Odometry that never moves though the robot does, or that moves as no robot could."""
     steps = np.diff(run.odometry[np.isfinite(run.odometry).all(axis=1)], axis=0)
     strides, tracked = np.hypot(steps[:, 0], steps[:, 1]), run.poses[run.status == TRACKING, :2]
-    if not steps.any() and len(tracked) and np.ptp(tracked, axis=0).max() > 1:
+    if len(steps) and not steps.any() and len(tracked) and np.ptp(tracked, axis=0).max() > 1:
         return "The robot moves, but its odometry never does. Check that it was recorded, or name its --odom-topic."
     if (
         not went_well
@@ -114,9 +114,9 @@ def _pairs(scans: Iterable[Scan]) -> list[tuple[Scan, Scan]]:
     pairs: list[tuple[Scan, Scan]] = []
     anchor, waiting = None, False
     for scan in islice(scans, MOST_SCANS):
-        if pick_beams(scan, 20).shape[1] < 20 or not math.isfinite(sum(scan.odometry)):
+        if pick_beams(scan, 20).shape[1] < 20:
             continue
-        anchor = anchor or scan
+        anchor = anchor if anchor and math.isfinite(sum(anchor.odometry)) else scan
         apart = math.dist(scan.odometry[:2], anchor.odometry[:2])
         if waiting and apart > PAIR_EVERY:
             anchor, waiting = scan, False

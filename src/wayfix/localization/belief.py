@@ -63,12 +63,12 @@ class Belief:
         """The weights of ELSEWHERE and NOWHERE."""
         self._misclick = 0.0
         """The odds against the leader before any scan, while it is a given start."""
-        self._unchecked, self._searched, self._unsettled = False, False, CHANGES
+        self.unchecked, self._searched, self._unsettled = False, False, CHANGES
 
     def start_at(self, pose: Pose, covariance: Matrix3, weight: float | None = None) -> None:
         """With no `weight` it is an operator's start, which is as sure as the map is true."""
         self.places = hypotheses.around(np.array([pose]), covariance)
-        self._misclick, self._unchecked = MISTAKE, weight is None
+        self._misclick, self.unchecked = MISTAKE, weight is None
         self._share(1 / (1 + MISTAKE) if weight is None else weight)
 
     def update(self, beams: Array, travel: float, start: Pose, jump_prior: float, against_last: Array) -> float:
@@ -79,7 +79,7 @@ class Belief:
         matcher, places, first = self.matcher, self.places, travel == math.inf
         if first and not matcher.learned:
             matcher.learn_depth(beams, start)
-        if first and self._unchecked:
+        if first and self.unchecked:
             self._misclick = self._misclick_now()
             self._share(1 / (1 + self._misclick))
         wide = places[0].copy() if hypotheses.is_wide(places) else None
@@ -105,8 +105,8 @@ class Belief:
             found[:, WEIGHT] /= max(found[:, WEIGHT].sum(), 1.0)
         self._searched = True
         found[:, WEIGHT] *= self.unplaced[ELSEWHERE] / (1 if complete else 2)
-        in_doubt = self._unchecked or self.places[:, WEIGHT] @ self.places[:, LOOK_ALIKE] > 1 - TRACKING
-        found[:, LOOK_ALIKE], self._unchecked = in_doubt, False
+        in_doubt = self.unchecked or self.places[:, WEIGHT] @ self.places[:, LOOK_ALIKE] > 1 - TRACKING
+        found[:, LOOK_ALIKE], self.unchecked = in_doubt, False
         self.unplaced[ELSEWHERE] = 0.0 if complete else found[:, WEIGHT].sum()
         self.places = np.vstack([self.places, found])
         _normalize(self.places, self.unplaced)

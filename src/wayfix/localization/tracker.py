@@ -198,10 +198,11 @@ class Tracker:
         )
         # The cause is whatever takes the most from the confidence.
         rivals = Cause.AMBIGUOUS if self._event in (Cause.NONE, Cause.SEARCHING) else self._event
+        unknown = Cause.AMBIGUOUS if belief.unchecked else Cause.POOR_FIT
         shares = [
             (math.inf if self._blind else 0.0, Cause.FROZEN if front.lasers.frozen else Cause.BLIND),
             (front.against_wheels, Cause.AGAINST_ODOMETRY),
-            (unplaced, Cause.POOR_FIT if self._event is Cause.NONE else self._event),
+            (unplaced, unknown if self._event is Cause.NONE else self._event),
             (1 - unplaced - leading, rivals),
             (leading * (1 - near), Cause.FEATURELESS),
         ]
