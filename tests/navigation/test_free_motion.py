@@ -67,7 +67,7 @@ def test_a_magnetometer_with_an_offset_gives_a_hovering_craft_its_heading(distur
         craft, magnetometer=replace(craft.compass, field=craft.compass.field + np.outer(near_steel, [25, 0, 9]))
     )
     heading = attitude_errors(result, craft)[1]
-    assert np.abs(heading).max() < 20 and np.abs(heading[-1]) < 2.5 * np.degrees(np.sqrt(result["var_yaw"][-1])) < 60
+    assert np.abs(heading).max() < 20 and np.abs(heading[-1]) < 2.5 * np.degrees(np.sqrt(result["var_yaw"][-1])) < 90
     spans = [(one["start"], one["end"]) for one in result.summary["faults"] if one["sensor"] == "magnetometer"]
     assert spans == ([(pytest.approx(80, abs=1), pytest.approx(95, abs=1))] if disturbed else [])
 

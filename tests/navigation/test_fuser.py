@@ -57,3 +57,28 @@ def test_a_local_fuser_drives_a_circle():
     end = fuser.estimate()
     assert (end.east, end.north, abs(end.yaw)) == pytest.approx((0, 4, np.pi), abs=0.05)
     assert np.isnan(end.lat)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_run_of_odd_readings_stops_it(seed):
+    random, fuser, t = np.random.default_rng(seed), wayfix.Fuser(), 0.0
+
+    def odd(usual):
+        wild = random.choice([0, np.nan, np.inf, -1e30, 65535, 1e-30, -1], np.shape(usual))
+        return np.where(random.random(np.shape(usual)) < 0.05, wild, random.normal(usual, 0.3))
+
+    for _ in range(1500):
+        t += random.choice([0, 0.01, 0.05, 3, 500], p=[0.1, 0.6, 0.29, 0.008, 0.002])
+        match random.integers(4):
+            case 0:
+                fuser.add_imu(t, odd([0, 0, 0]), odd([0, 0, 9.8]))
+            case 1:
+                fuser.add_odometer(t, odd(1), odd(0))
+            case 2:
+                fuser.add_magnetometer(t, odd([0, 20, -40]))
+            case 3:
+                extras = {"alt": odd(100), "alt_std": odd(2), "velocity": odd([1, 0, 0]), "velocity_std": odd(0.5)}
+                fuser.add_gps(t, random.normal(48, 1e-5), random.normal(11, 1e-5), odd(2), odd(1), **extras)
+    end = fuser.estimate()
+    assert np.isfinite([end.yaw, end.roll, *end.position_covariance.ravel()]).all()
+    assert np.hypot(end.east, end.north) < 100

@@ -89,3 +89,30 @@ def test_the_quadcopters_roll_and_pitch(data):
     errors = rms(roll - onboard.numbers("roll_deg")), rms(pitch + onboard.numbers("pitch_deg"))
     print("quadcopter: roll {:.1f}° and pitch {:.1f}° from the autopilot's".format(*errors))
     assert max(errors) <= 2
+
+
+def test_a_real_imu_alone_is_level_and_learns_its_bias_at_rest(data):
+    aided, alone = outages(data / "rtk-walk", False).whole, wayfix.fuse(imu=data / "rtk-walk/imu.csv")
+    for name in ("roll", "pitch"):
+        assert np.degrees(rms(at(aided, alone["t"], aided[name]) - alone[name])) < 1.5
+    ours, theirs = (result.summary["learned"]["gyro_bias"]["value"] for result in (alone, aided))
+    assert ours == pytest.approx(theirs, abs=0.001)
+
+
+@pytest.mark.parametrize("name", ["rover", "quadcopter"])
+def test_a_slow_or_hovering_craft_is_no_worse_off_with_its_imu(data, name):
+    """Where it moves under a metre a second. In an outage, a Fuser with GPS alone goes on from its last fix."""
+    found = outages(data / name, False)
+    t, fixes, kept = found.whole.log.gps.t, found.whole.fixes @ [1, 1j], found.live.log.gps.t
+    last = np.searchsorted(t, kept[np.searchsorted(kept, t, "right") - 1])
+    fast = np.cumsum(np.abs(at(found.whole, t, found.whole["speed"])) > 1)
+    slow = (t > t[last]) & (fast == fast[np.searchsorted(t, t[last] - 15)])
+    fuser, alone, gps = wayfix.Fuser(), [], found.whole.log.gps
+    for i in range(np.flatnonzero(slow)[-1] + 1):
+        if last[i] == i:
+            fuser.add_gps(t[i], gps.lat[i], gps.lon[i], velocity=gps.velocity[i])
+        elif slow[i]:
+            alone.append(complex(*fuser.estimate(t[i]).position[:2]) - fixes[i])
+    ours, held = rms(misses(found.live, t[slow], fixes[slow])[0]), rms((fixes[last] - fixes)[slow])
+    print(f"{name}, slow: {ours:.2f} m in outages; GPS alone {rms(alone):.2f} m; holding the last fix {held:.2f} m")
+    assert slow.sum() > 100 and ours <= rms(alone) and ours < 1.2 * held

@@ -40,7 +40,9 @@ def test_highway_is_twice_as_good_as_its_gps(highway):
     assert summary["learned"]["wheel_scale"]["value"] == pytest.approx(1.009, abs=0.003)
     assert summary["learned"]["delay"]["value"] == pytest.approx(0.08, abs=0.03)
     assert np.diff(highway["t"]).max() < 0.1
-    assert again(highway, smooth=True).summary["rmse"] < 0.5
+    smoothed = again(highway, smooth=True).summary["rmse"]
+    print(f"highway: {summary['rmse']:.2f} m, and {smoothed:.2f} m smoothed")
+    assert smoothed <= 0.45
 
 
 def test_highway_through_any_25_seconds_without_gps(highway):
@@ -89,9 +91,9 @@ def test_husky_is_smooth_and_stays_with_the_gps(husky, mount):
     np.testing.assert_allclose(result.summary["imu_forward"], [0, 0, -1], atol=1e-6)
 
 
-@pytest.mark.parametrize("mount", [None, HUSKY_MOUNT])
-def test_husky_predicts_withheld_fixes_better_than_its_wheels(husky, mount):
-    """The wheels start from the last fix, with the heading that best fits the 10 s of fixes before it."""
+@pytest.mark.parametrize(("mount", "fitted", "share"), [(None, 25, 0.95), (HUSKY_MOUNT, 25, 0.95), (None, 75, 1)])
+def test_husky_predicts_withheld_fixes_better_than_its_wheels(husky, mount, fitted, share):
+    """The wheels start from the last fix, with the heading that best fits the 10 or 30 s of fixes before it."""
     gps, wheels, fixes = husky.log.gps, husky.log.odometer, husky.fixes @ [1, 1j]
     steps = np.diff(wheels.t, prepend=wheels.t[0])
     rolled = np.cumsum(wheels.speed * steps * np.exp(1j * np.cumsum(wheels.turn_rate * steps)))
@@ -102,12 +104,12 @@ def test_husky_predicts_withheld_fixes_better_than_its_wheels(husky, mount):
         result = wayfix.fuse(husky.log, gps=gps[~held], settings={"fuse": {"imu_mount": mount}})
         ours += list(places(result, gps.t[held]) - fixes[held])
         for row in np.flatnonzero(held):
-            seen = np.flatnonzero(~held[:row])[-25:]
+            seen = np.flatnonzero(~held[:row])[-fitted:]
             turn = np.vdot(rolled[seen] - rolled[seen].mean(), fixes[seen] - fixes[seen].mean())
             theirs.append(fixes[seen[-1]] + turn / abs(turn) * (rolled[row] - rolled[seen[-1]]) - fixes[row])
     ours, theirs = (np.sqrt(np.mean(np.abs(misses) ** 2)) for misses in (ours, theirs))
     print(f"husky: {ours:.3f} m; the wheels alone {theirs:.3f} m")
-    assert ours < 0.95 * theirs
+    assert ours < share * theirs
 
 
 @pytest.mark.parametrize("name", ["NmeaSampleData.txt", "TrimbleR2SampleData.txt"])

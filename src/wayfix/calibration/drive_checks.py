@@ -149,7 +149,8 @@ def _upright(log: DriveLog, options: FuseSettings, warnings: list[str]) -> tuple
     if log.imu and len(forces := _some_forces(log.imu)):
         force = np.median(forces, axis=0)
         stated, up = up, force / np.linalg.norm(force)
-        if mount and (angle := np.degrees(np.arccos(np.clip(up @ stated, -1, 1)))) > 30:
+        placed = log.gps or log.positions or log.odometer  # an IMU by itself may lie any way
+        if placed and mount and (angle := np.degrees(np.arccos(np.clip(up @ stated, -1, 1)))) > 30:
             fault = f"{log.imu.source}: gravity lies {angle:.0f}° from where the IMU's mount puts it"
             if options.imu_mount:
                 raise InputError(f"{fault}; give roll, pitch and yaw in radians, or leave the mount out")

@@ -75,10 +75,15 @@ class Backlog:
         self._play(self._checkpoints[bisect_right(self._checkpoints, t, key=_STAMP) - 1], t, closes=True)
 
     def _play(self, start: Checkpoint, until: float, closes: bool) -> list[int]:
-        imu, wheels, field, fixes = (
-            np.array(table[first - gone :]) if len(table) > first - gone else empty
-            for table, first, gone, empty in zip(self._tables, start.cursors, self._forgotten, _EMPTY, strict=True)
-        )
+        # A clock that is mended on the way brings later fixes within reach.
+        ends = until, until, until, until - start.clock_offset + priors.MEMORY
+        tables = []
+        for table, first, gone, end, empty in zip(
+            self._tables, start.cursors, self._forgotten, ends, _EMPTY, strict=True
+        ):
+            rows = table[first - gone : bisect_right(table, end, key=_STAMP)]
+            tables.append(np.array(rows) if rows else empty)
+        imu, wheels, field, fixes = tables
         feed = Feed((imu, wheels, field, fixes), np.zeros(len(WIDTHS), int), until, closes)
         self.navigator.restore(start.memory)
         self.navigator.run(feed)

@@ -1,8 +1,8 @@
 """A hypothesis's update by what is known in the base's own frame: the wheels, and how such a thing moves.
 
 A base on wheels goes where it points, and is level on average. Anything keeps to its usual velocity, on average, and
-now and then stands still. Each such prior is a reading whose noise is as large as the usual departure, and lasts as
-long. The rows are the velocity (forward, left, up), the two tilts, and the turn rate (up, forward, left).
+now and then hovers or stands still. Each such prior is a reading whose noise is as large as the usual departure, and
+lasts as long. The rows are the velocity (forward, left, up), the two tilts, and the turn rate (up, forward, left).
 """
 
 import numpy as np
@@ -59,8 +59,14 @@ def constrain(work: WorkRecord, member: MotionHypothesis, step: FilterStep, setu
     rows = _ROWS if _is_quiet(step) or stopped else _RATE + 1 if turning else _RATE if rolling else _TILT
     velocity, doubts = _expect(work, member, step, setup, rows)
     speed, creep = length(velocity), 0.0 if stopped else (priors.STILL * level(member, step, CREEP)) ** 2
-    standing = stopped or _stands(work, member, step, creep)
+    alone = setup.local > 0 and not step.wheels.known
+    # With nothing to measure its speed, an IMU that is quiet and reads no more than a bias is taken to stand.
+    known = level_variance(slots(work).covariance, VELOCITY) < priors.WALK**2
+    standing = stopped or (
+        _may_stand(work, member, step, creep) and (length(read(member.rate)) < setup.gyro_bias_std if alone else known)
+    )
     member.resting = standing and _is_unturned(work, member, step, rows, creep)
+    member.hovering &= not rolling and speed < 2 * np.sqrt(member.pace)  # or else it has set off
     if rolling and not trusts_wheels(member, step):
         member.strain = _strain(work, member, speed)
 
@@ -76,8 +82,10 @@ def constrain(work: WorkRecord, member: MotionHypothesis, step: FilterStep, setu
             if row == 1 and trusts_wheels(member, step):  # a wrong mount turns changes of speed into sideslip
                 member.own_evidence += log_likelihood(work, row, slip) * min(step.dt / priors.CORRELATION_TIME, 1.0)
             add_noise(work, row, slip + unsure * (not trusts_wheels(member, step)))
+        elif member.hovering:
+            add_noise(work, row, (member.pace / 4 + priors.STILL**2) * _lasting(step))
         else:
-            _heed_habit(work, member, step, row, setup.local > 0 and not step.wheels.known)
+            _heed_habit(work, member, step, row, alone)
     for row in range(_TILT, rows):
         if row < _RATE and rolling and not standing:
             add_noise(work, row, 2 * priors.SLOPE**2 * priors.HILL_LENGTH / ((speed + priors.STILL) * step.dt))
@@ -145,13 +153,13 @@ def _rate_noise(step: FilterStep) -> float:
 
 
 @helper
-def _stands(work: WorkRecord, member: MotionHypothesis, step: FilterStep, creep: float) -> bool:
-    """With no wheels to say so: the gyro is quiet, nothing pushes, and the speed is known and may well be zero."""
+def _may_stand(work: WorkRecord, member: MotionHypothesis, step: FilterStep, creep: float) -> bool:
+    """With no wheels to say so: the gyro is quiet, nothing pushes, and the speed may well be zero."""
     push, noise = member.acceleration[0] ** 2 + member.acceleration[1] ** 2, step.accel.noise[0] + step.accel.noise[1]
     stands = _is_quiet(step) and not trusts_wheels(member, step) and push < priors.ACCEL_BIAS**2 + priors.MARGIN * noise
     for row in range(3 * stands):
         stands &= surprise(work, row, creep * _lasting(step)) < priors.SURPRISE
-    return stands and level_variance(slots(work).covariance, VELOCITY) < priors.WALK**2
+    return stands
 
 
 @helper
@@ -194,7 +202,7 @@ def _heed_wheels(work: WorkRecord, member: MotionHypothesis, step: FilterStep) -
 def _heed_habit(work: WorkRecord, member: MotionHypothesis, step: FilterStep, row: int, alone: bool) -> None:
     """Pull a component of the velocity to its usual value; the further it has gone from that, the more weakly.
 
-    This holds a hovering or slow craft in place without fixes. It also levels an IMU that is `alone`.
+    This bounds a cheap IMU's drift without fixes. It also levels an IMU that is `alone`.
     """
     w = slots(work)
     if not (alone or member.habit_time > priors.MANOEUVRE_TIME):
@@ -209,10 +217,13 @@ def _heed_habit(work: WorkRecord, member: MotionHypothesis, step: FilterStep, ro
 def _learn_habit(member: MotionHypothesis, step: FilterStep, velocity: Vector3, doubts: Vector3) -> None:
     member.habit_time = min(member.habit_time + step.dt, priors.MEMORY)
     share = min(step.dt / member.habit_time, 1.0)
+    member.pace += max(share, min(0.5 * step.dt / priors.MANOEUVRE_TIME, 1.0)) * (dot(velocity, velocity) - member.pace)
     for i in range(3):
         member.habit[i] += share * (velocity[i] - member.habit[i])
         square = (velocity[i] - member.habit[i]) ** 2 - doubts[i]  # less what is only the estimate's error
         member.habit_variance[i] = max(member.habit_variance[i] + share * (square - member.habit_variance[i]), 0.0)
+    aimless = priors.MARGIN * (member.habit_variance[0] + member.habit_variance[1])
+    member.hovering = member.habit_time > priors.MANOEUVRE_TIME and member.pace < min(priors.HOVER**2, aimless)
     if member.kind == ROLLING:
         forwards = velocity[0] * step.dt * (-1.0 if step.wheels.state >= PARTIAL and step.wheels.mean[0] < 0 else 1.0)
         member.travelled = min(max(member.travelled + forwards, -priors.REVERSE), priors.REVERSE)

@@ -17,6 +17,8 @@ IMU, WHEELS, MAGNETOMETER, FIX = range(4)
 """Readings that share a stamp are taken in this order."""
 WIDTHS = (7, 3, 4, 11)
 _MICROSECONDS = 1e6
+_HIGHEST = 60_000
+"""Metres. No balloon gets there, and it is under a driver's 65535 for "none"."""
 
 
 class Feed(NamedTuple):
@@ -83,7 +85,7 @@ def next_step(intake: Intake, setup: FilterSetup, feed: Feed) -> float:
             cursors[WHEELS] += 1
         elif t == stamps[MAGNETOMETER]:
             sample = _three(field, cursors[MAGNETOMETER], 1)
-            if 0 < dot(sample, sample) < np.inf:
+            if intake.steps and 0 < dot(sample, sample) < np.inf:
                 intake.field.whole = 1
                 add_sample(intake.field, t, sample, intake.t)
             cursors[MAGNETOMETER] += 1
@@ -175,10 +177,11 @@ def _add_fix(intake: Intake, setup: FilterSetup, t: float, reading: Array) -> No
     for i in range(3):
         place, speed = reading[1 + i], reading[4 + i]
         intake.raw[i], intake.raw[3 + i] = _known(place), _known(speed)
+        place = place if i < 2 or abs(place) < _HIGHEST else np.nan
         if np.isnan(intake.start[i]) and np.isfinite(place):
             intake.start[i] = place
         fix.position[i] = place - intake.start[i] if np.isfinite(place) else np.nan
-        fix.velocity[i] = speed if np.isfinite(speed) else np.nan
+        fix.velocity[i] = speed if abs(speed) < priors.FASTEST else np.nan
     fix.std[0] = fix.std[1] = _stated(reading[7], setup.fix_std * _stated(reading[10], 1.0))
     fix.std[2] = _stated(reading[8], 2 * fix.std[0])  # the satellites are all above
     fix.velocity_std = _stated(reading[9], priors.VELOCITY_NOISE)

@@ -186,6 +186,9 @@ class MotionHypothesis(Record):
     """The usual velocity in the base's frame."""
     habit_variance: Three
     habit_time: float
+    pace: float
+    """The mean square speed of the last moments."""
+    hovering: int
     travelled: float
     """Metres lately driven along the mount's x. If negative, forward is the other way."""
     position_scatter: Scatter

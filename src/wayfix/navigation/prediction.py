@@ -261,7 +261,7 @@ def _swerve(mean: Matrix, jacobian: Matrix, member: MotionHypothesis, step: Filt
     """Beside the wheels' turn rate it is what unequal tyres add; with none, it is the steering. Returns its noise."""
     speed = length(vector(mean, VELOCITY))
     if wheels_turn(member, step):
-        size, lasts = 0.5 * priors.SCALE_ERROR * speed, priors.DRIFT_TIME
+        size, lasts = priors.SCALE_ERROR * speed, priors.DRIFT_TIME
     else:
         size, lasts = min(priors.TURN_RATE, priors.GRIP / (speed + priors.STILL)), priors.MANOEUVRE_TIME
     kept = np.exp(-step.dt / lasts)
@@ -274,6 +274,8 @@ def _loosen_position(work: WorkRecord, member: MotionHypothesis, step: FilterSte
     """The fixes' slow error wanders, and takes the position along. After a jump, the position starts anew."""
     mean, covariance, wander = slots(work).mean, slots(work).covariance, 2 * step.dt / priors.DRIFT_TIME
     along = wander * level(member, step, WANDER) * drift_share(member) * step.accuracy.usual**2
+    if member.kind != COASTING and step.wheels.known:  # the smoother the fixes, the more of it is their wobble
+        along *= max(member.usual_scatter, priors.LEAST_DRIFT)
     noise = along, along, wander * max(1.0, step.levels[WANDER]) * step.accuracy.height**2
     for i in range(3):
         covariance[POSITION + i, POSITION + i] += noise[i] + step.loosening

@@ -31,6 +31,8 @@ TOP_SPEED = 30.0
 """m/s, a motorway's. The spread of a speed that nothing is known of."""
 WALK = 1.0
 """m/s. The spread of the speed of something that stays in one place, as an IMU by itself is taken to."""
+HOVER = 0.5
+"""m/s. What moves freely, more slowly than this and in no steady direction, is holding its place."""
 AGILITY = 0.7
 """m/s/√s. How a velocity wanders when nothing measures it, as in town traffic."""
 AGILITY_STEP = 6.0
@@ -74,6 +76,8 @@ GYRO_RANGE = 35.0
 """rad/s, or 2,000°/s. No gyro reads more, so a larger value is a glitch."""
 ACCEL_RANGE = 160.0
 """m/s², or 16 g. Likewise; and in m/s, more than any wheels give."""
+FASTEST = 1000.0
+"""m/s, or three times the speed of sound. A fix that states more is garbled."""
 RESOLUTION = 1e-5
 """rad/s, or m/s². Finer than any IMU's noise, so samples that lie on a line this closely are not measured."""
 LONGEST_HOLD = 2.5

@@ -63,6 +63,8 @@ def fuse_log(log: DriveLog, options: FuseSettings) -> Fusion:
         run.verdicts[steps["fix"]["number"][fixed] - 1] = steps["verdict"][fixed]
     elif len(fixes):
         rows = rows[_first_placed(log, rows) :]
+    if not (len(fixes) or log.odometer):  # the first step comes before any force is felt
+        rows = rows[int(len(rows) > 1) :]
     verdicts[sound[FIX]], found = run.verdicts, learned(navigator)
     del run, steps, feed, tables, imu, wheels, field
 
