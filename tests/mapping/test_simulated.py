@@ -30,14 +30,14 @@ def test_like_aisles_with_people(seed):
     first, second = result.built.track.loops.T
     x, y, _ = between(*(between(poses[first].T, poses[second].T) for poses in (case.truth, result.poses)))
     assert len(x) > 20 and np.hypot(x, y).max() < 0.15 and result.summary["rejected_loops"] == 0
-    assert np.mean(cells <= 1) > 0.99 and result.summary["doubts"] == []
+    assert np.mean(cells <= 1) > 0.995 and result.summary["doubts"] == []
     assert cells.max() <= 4  # people keep 9 cells from the racks
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_short_laser_does_not_take_a_new_aisle_for_the_last(seed):
     case = like_aisles(seed, reach=4.0)
-    assert track_errors(wayfix.map(as_log(case.scans)), case.truth).max() < 0.3
+    assert track_errors(wayfix.map(as_log(case.scans)), case.truth).max() < 1  # an aisle is 4.5 m from the next
 
 
 def test_the_map_is_turned_square_unless_asked():
@@ -92,6 +92,28 @@ def test_a_weak_loop_is_named_and_so_are_the_walls_that_it_doubles_if_left_open(
     result = wayfix.map(as_log(scans))
     assert result.summary["doubled_walls"] and all(abs(place["y"]) < 2.5 for place in result.summary["doubled_walls"])
     assert "Walls are doubled near" in result.summary["doubts"][0] and "check it" in result.lines()[-1]
+
+
+@pytest.mark.parametrize("stated", [{"upside_down": True}, {"mount": (0, 0, np.pi)}], ids=["mirrored", "turned"])
+def test_a_wrong_mount_is_named_though_the_map_agrees_with_itself(stated):
+    laser = lidar(**stated)
+    result = wayfix.map(as_log([scan._replace(laser=laser) for scan in round_trip().scans]))
+    assert any("against its odometry" in doubt for doubt in result.summary["doubts"])
+
+
+def test_scans_of_noise_or_of_nothing_near():
+    scans, rng, far = round_trip().scans[:100], np.random.default_rng(0), lidar(reach=200.0)
+    noise = wayfix.map(as_log([scan._replace(ranges=rng.uniform(0.2, 11, 360)) for scan in scans]))
+    assert "end on the map's walls. Check" in noise.summary["doubts"][0]
+    with pytest.raises(wayfix.InputError, match="no scan has enough returns"):
+        wayfix.map(as_log([scan._replace(ranges=scan.ranges + 50, laser=far) for scan in scans]))
+
+
+def test_a_long_way_driven_blind_makes_a_map_past_the_limit():
+    scans = round_trip().scans
+    later = [scan._replace(t=scan.t + 1e6, odometry=np.add(scan.odometry, (3e4, 3e4, 0))) for scan in scans[100:200]]
+    with pytest.raises(wayfix.InputError, match="would fit"):
+        wayfix.map(as_log(scans[:100] + blinded(later, range(5))))
 
 
 def test_two_lasers():

@@ -50,14 +50,18 @@ class Atlas:
         self.unsure: dict[int, UnsureLoop] = {}
         self.weak: list[int] = []
         """Submaps that were tied by an unsure loop after all."""
-        self._middles = np.zeros((self.graph.add_node() + 1 if stored else 0, 3))
+        self._middles = np.zeros((0, 3))
         self._tried: set[tuple[int, int]] = set()
         self._searched: dict[tuple[int, bool], float] = {}
         self._target = lru_cache(maxsize=32)(self._target_of)
+        if stored:
+            self.add(None)
 
-    def add(self, submap: Submap) -> int:
-        node = self.graph.add_node()
-        self.submaps[node], self._middles = submap, np.vstack([self._middles, submap.middle])
+    def add(self, submap: Submap | None) -> int:
+        """A node for a submap, or for a bare pose."""
+        node, self._middles = self.graph.add_node(), np.vstack([self._middles, submap.middle if submap else AT_REST])
+        if submap:
+            self.submaps[node] = submap
         return node
 
     def close_loops(self, node: int, *, prune: bool = False) -> None:

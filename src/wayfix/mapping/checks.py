@@ -1,7 +1,7 @@
 """How well a map agrees with itself."""
 
 import numpy as np
-from scipy import ndimage
+from numpy.lib.stride_tricks import sliding_window_view
 
 from wayfix.mapping.drawing import EndPoints
 from wayfix.mapping.occupancy import Tally, near_walls
@@ -48,8 +48,12 @@ def doubled_walls(walls: SurfelMap, tally: Tally) -> list[tuple[float, float, fl
     metres = np.zeros((2, *(int(side * cell / NEAR) + 2 for side in nearest.shape[::-1])))
     np.add.at(metres[0], tiles, cell * spoiled)
     np.add.at(metres[1], tiles, cell)
-    wrong, total = ndimage.convolve(metres, np.ones((1, 3, 3)), mode="constant")
-    labels, count = ndimage.label(wrong > np.maximum(DOUBLED * total, 2 * NEAR), np.ones((3, 3)))
+    wrong, total = sliding_window_view(np.pad(metres, ((0, 0), (1, 1), (1, 1))), (3, 3), (1, 2)).sum((3, 4))
+    if not (named := wrong > np.maximum(DOUBLED * total, 2 * NEAR)).any():
+        return []
+    from scipy import ndimage  # slow to import
+
+    labels, count = ndimage.label(named, np.ones((3, 3)))
     labels, places = ndimage.maximum_filter(labels, 3), []
     for label in range(1, count + 1):
         if len(points := at[(spoiled > 0) & (labels[tiles] == label)]):

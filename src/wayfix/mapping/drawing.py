@@ -11,13 +11,14 @@ from wayfix.mapping.occupancy import Tally, check_size
 from wayfix.mapping.slam import SolvedTrack
 from wayfix.mapping.surfel_map import CELL, SurfelMap
 from wayfix.mapping.views import LONGEST, View
+from wayfix.maps.grid import MAX_CELLS
 from wayfix.models.scan import END_X, moved_beams, pick_beams
 from wayfix.numerics.matrix3 import round_covariance
 from wayfix.registration.icp import NEAR
 from wayfix.registration.surfels import NORMAL_X, NORMAL_Y, REACH
 from wayfix.typedefs import Array
 
-SAMPLED_VIEWS = 4000
+SAMPLED_VIEWS = 2500
 """About the most views whose end points are kept, to frame the map and to judge it by."""
 SQUARE = math.radians(5)
 """Walls within this angle of one another's direction, or of square to it, are taken to be meant so."""
@@ -43,7 +44,8 @@ def refined(track: SolvedTrack, range_std: float, resolution: float) -> tuple[Ar
     """The poses after registering each view on the walls of all, and those walls."""
     rows, way = [view.row for view in track.views], track.poses[[view.row for view in track.views], :2]
     check_size(way.min(0), way.max(0), resolution)
-    walls = SurfelMap(way.min(0) - LONGEST, way.max(0) + LONGEST, range_std, max(resolution, CELL))
+    low, high = way.min(0) - LONGEST, way.max(0) + LONGEST
+    walls = SurfelMap(low, high, range_std, max(CELL, 2 * math.sqrt(np.prod(high - low) / MAX_CELLS)))
     placed = list(zip(track.views, poses_of(track.poses, rows), strict=True))
     for view, pose in placed:
         walls.add(view.beams(), pose)

@@ -48,17 +48,18 @@ def finish(track: SolvedTrack, settings: Settings, stored: OccupancyGrid | None)
     tally = Tally(low, high, resolution, walls)
     draw(tally, track.views, poses)
     readings = 2 if track.moved else 1  # a lone reading may be a stray
-    corner = np.rint(low / resolution).astype(int)
+    corner, doubled = np.rint(low / resolution).astype(int), doubled_walls(walls, tally)
     if stored:
         grid, changes = _updated(stored, tally, readings, corner)
     else:
         cells = tally.cells(readings)
+        del tally, walls  # a large map's greatest arrays
         window = _window(cells != UNKNOWN, round(REACH / resolution))
         grid, changes = _cropped(cells, window, corner, resolution, AT_REST), None
 
     frame = stored.origin if stored else AT_REST
     ends = EndPoints(*transform(frame, ends.x, ends.y), ends.rows)
-    doubled = [(*composed(frame, (x, y, 0.0))[:2], metres) for x, y, metres in doubled_walls(walls, tally)]
+    doubled = [(*composed(frame, (x, y, 0.0))[:2], metres) for x, y, metres in doubled]
     track = track._replace(poses=np.column_stack(compose(frame, poses.T)))
     fit = share_on_walls(stored, ends) if stored else None
     return FinishedMap(grid, track, ends, on_walls(grid, ends, HIT * range_std), doubled, changes, fit)

@@ -77,15 +77,20 @@ class PoseGraph:
         distances, parents = dijkstra(lengths, directed=False, indices=node, return_predecessors=True)
         return Projection(*_along_tree(edges, parents, np.argsort(distances)), np.isfinite(distances))
 
-    def solve(self, root: int) -> tuple[Array, Array]:
+    def solve(self, root: int, warp: Matrix3 | None = None) -> tuple[Array, Array]:
         """The most probable poses in the frame of `root`, and for each edge whether they bear it out.
 
         Gauss-Newton, with dynamic covariance scaling of the loops. Its width narrows from the greatest error to
         OUTLIER, so that a true loop is not dropped only because the first guess is far from it.
+
+        If `root` is a map that may itself be bent, `warp` is added to each step to or from a node that is tied to it.
         """
         poses, _, joined = self.project(root)
         edges, (first, second) = self.edges, self.pairs.T
         information = edges[:, INFORMATION:FIRST].reshape(-1, 3, 3) * joined[first, None, None]
+        if warp:
+            bent = ~self.is_loop & np.isin(self.pairs, second[self.is_loop & (first == root)]).any(axis=1)
+            information[bent] = np.linalg.inv((edges[bent, COVARIANCE:INFORMATION] + warp).reshape(-1, 3, 3))
         held = np.repeat(~joined | (np.arange(self.nodes) == root), 3)
         unknowns = 3 * self.pairs.repeat(3, axis=1) + np.tile(np.arange(3), 2)
         rows, columns = unknowns.repeat(6, axis=1).ravel(), np.tile(unknowns, 6).ravel()

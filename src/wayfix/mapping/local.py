@@ -94,6 +94,9 @@ class LocalMap:
 
     def add(self, view: View, beams: Array, ground: float) -> None:
         """Draw a scan that was taken at `pose`."""
+        if ground > LENGTH:  # the laser was blind for long, so this begins a submap
+            self._centre_walls()
+            ground = 0.0
         self.walls.add(beams, self.pose)
         self._views.append(view)
         self._drawn_at, self.travel = self.pose, self.travel + ground
@@ -130,9 +133,12 @@ class LocalMap:
             self.walls.enter(surfels, sums)
         return submap, covariance
 
+    def _centre_walls(self) -> None:
+        self._centre = np.array(self.pose[:2])
+        self.walls = SurfelMap(self._centre - LONGEST, self._centre + LONGEST, self._range_std)
+
     def _begin(self) -> None:
-        self._centre = here = np.array(self.pose[:2])
-        self.walls = SurfelMap(here - LONGEST, here + LONGEST, self._range_std)
+        self._centre_walls()
         self._drift, self.travel = hypotheses.around(np.array([self.pose]), ZERO), 0.0
         self._views: list[View] = []
         self._sampled: list[tuple[Array, Pose]] = []

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from wayfix.mapping.occupancy import Tally, near_walls
 from wayfix.mapping.surfel_map import FIRM
@@ -37,6 +36,8 @@ def revision(old: Array, new: Array, resolution: float) -> Revision:
 
 def patches(mask: Array, resolution: float) -> list[tuple[float, float, float]]:
     """The middle row and column and the length [m] of each patch of a mask that is more than a speck, longest first."""
+    from scipy import ndimage  # slow to import
+
     labels, _ = ndimage.label(ndimage.maximum_filter(mask, max(round(WALL_SPAN / resolution), 1)))
     found = []
     for rows, columns in filter(None, ndimage.find_objects(labels * mask)):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from wayfix.core.scans import AT_REST, Scan
-from wayfix.filters.kalman.pose import motion_jacobian
 from wayfix.geometry.se2 import between, compose, composed, relative, wrap
 from wayfix.mapping.atlas import STORED, Atlas, poses_of
 from wayfix.mapping.local import LENGTH, LocalMap
@@ -21,13 +20,18 @@ from wayfix.registration.front_end import FrontEnd
 from wayfix.registration.icp import FAR, NEAR
 from wayfix.registration.lasers import NO_BEAMS
 from wayfix.registration.likelihood import CROWD
+from wayfix.registration.motion import FREE_STD
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array, Pose
 
 CARRIED = round_covariance(FAR, math.pi)
 """How well the pose is known after the robot was carried off, or the recording paused."""
-DRAWN_EVERY = 0.05
+WARP = round_covariance(0.1, 0.02)
+"""How much a stored map may be bent over one submap [m, rad]. The log bends with it, so that stored goals hold."""
+DRAWN_EVERY = 0.15
 """Metres of new ground between the scans that are drawn, so that standing still adds no weight to any."""
+LEAST_DRIFT = round_covariance(1e-3, 1e-4)
+"""Keeps the covariance of a submap in which the robot stood still invertible."""
 T, LOG, NODE, TRAVEL, KEYFRAME, POSE = range(6)
 """Columns of a scan's row. TRAVEL is within its submap, and POSE, of three columns, is in the local map's frame."""
 
@@ -40,7 +44,7 @@ class SolvedTrack(NamedTuple):
     poses: Array
     """NaN in a log that could not be placed."""
     keyframes: Array
-    """The row of the scan that each was matched to."""
+    """The row of the last scan that was drawn, whose refinement each follows."""
     views: list[View]
     loops: Array
     """Shape (n, 2): pairs of rows that were found to be at one place."""
@@ -49,6 +53,8 @@ class SolvedTrack(NamedTuple):
     """Rows at which the robot seemed to be back at a place that the map has elsewhere."""
     weak_loops: list[int]
     """Rows at which a loop was closed at low odds."""
+    against_odometry: list[bool]
+    """For each log, whether its scans move against its odometry."""
     jumps: list[int]
     """Rows at which the scans leapt, and after which no loop tied them to the earlier ones."""
 
@@ -68,6 +74,17 @@ class _Log:
     """How many had been heard from when a scan was last drawn."""
     offset: Pose = AT_REST
     """The local map's frame in that of the log's first scan, by the loops closed so far."""
+    followed: bool = False
+    """Whether the last keyframe fitted the local map."""
+    heading: float = math.nan
+    """Odometry's, at the last keyframe."""
+    turned_alike: float = 0.0
+    """The sum of each turn by odometry times that by the scans [rad²]."""
+
+    @property
+    def against_odometry(self) -> bool:
+        """Whether the scans drive or turn the other way, as those of a laser that faces back or hangs upside down."""
+        return self.front.against_wheels > 0.5 or self.turned_alike < -(FREE_STD**2)
 
 
 class Slam:
@@ -75,11 +92,13 @@ class Slam:
         self, settings: Settings, stored: Target | None = None, start: tuple[Pose, Matrix3] | None = None
     ) -> None:
         """`start` is the first scan's pose on the `stored` map, and its covariance."""
-        self._settings, self._start, self._atlas = settings, start, Atlas(settings.laser.range_std, stored)
+        self._settings, self._atlas, self._started = settings, Atlas(settings.laser.range_std, stored), bool(start)
+        if start:  # a node of its own, so that the first submap can still be tied to the map by its scans
+            self._atlas.graph.add_edge(STORED, self._atlas.add(None), start[0], add(start[1], LEAST_DRIFT))
         self._frames = [AT_REST] * self._atlas.graph.nodes
         self._rows, self._count, self._keyframe = array("d"), 0, 0
         self._jumps: dict[int, int] = {}
-        self._logs: list[list[int]] = []
+        self._logs: list[_Log] = []
         self._begin_log()
 
     def next_log(self) -> None:
@@ -103,8 +122,10 @@ class Slam:
         atlas, rows = self._atlas, np.array(self._rows).reshape(self._count, POSE + 3)
         graph, logs = atlas.graph, rows[:, LOG].astype(int)
         self._close_remaining()
-        (poses, borne_out), joined = graph.solve(0), graph.project(0).joined
-        nodes = np.minimum(rows[:, NODE].astype(int), np.array([max(nodes, default=-1) for nodes in self._logs])[logs])
+        (poses, borne_out), joined = graph.solve(0, WARP if atlas.stored else None), graph.project(0).joined
+        nodes = np.minimum(
+            rows[:, NODE].astype(int), np.array([max(log.nodes, default=-1) for log in self._logs])[logs]
+        )
         track = self._spread(rows, nodes, poses)
         track[~joined[nodes] | (nodes < 0)] = np.nan
         if not atlas.stored:
@@ -127,6 +148,7 @@ class Slam:
             rejected_loops=int((is_loop & ~borne_out).sum()),
             open_loops=[last_rows[node] for node in atlas.open_loops(poses) if joined[node]],
             weak_loops=[last_rows[node] for node in atlas.weak if joined[node]],
+            against_odometry=[log.against_odometry for log in self._logs],
             jumps=[row for node, row in self._jumps.items() if joined[node] and graph.project(node).adrift[node - 1]],
         )
 
@@ -136,7 +158,7 @@ class Slam:
 
     def _begin_log(self) -> None:
         self._log = _Log(FrontEnd(self._settings), LocalMap(self._settings.laser.range_std))
-        self._logs.append(self._log.nodes)
+        self._logs.append(self._log)
         self._keyframe = self._count
 
     def _update(self, scan: Scan) -> None:
@@ -149,15 +171,18 @@ class Slam:
         log.sweeps.weigh(scan, local.walls, match.pose)
         ground, lasers = local.ground(match.pose), len(front.lasers.latest)
         # Scans from so close together overlap, even through a crowd.
-        carried = front.overlap < CROWD and match.hits < 1 - CROWD and ground < NEAR / 2
-        if carried:
+        carried = log.followed and front.overlap < CROWD and match.hits < 1 - CROWD and ground < NEAR / 2
+        if carried or ground > LENGTH:
             self._cut(forget=True)
+        if carried:
             self._jumps[len(self._frames)] = self._count
+        if not math.isnan(turned := wrap(scan.odometry[2] - log.heading)):
+            log.turned_alike += turned * front.step[2]
         local.move(match, step, front.commit())
-        self._keyframe = self._count
-        if view.scans and (ground > DRAWN_EVERY or carried or lasers > log.lasers):
+        log.heading, log.followed = scan.odometry[2], match.hits > 1 - CROWD if beams.shape[1] else log.followed
+        if beams.shape[1] and (ground > DRAWN_EVERY or carried or lasers > log.lasers):
             local.add(view, beams, ground)
-            log.lasers = lasers
+            log.lasers, self._keyframe = lasers, self._count
 
     def _cut(self, *, forget: bool = False) -> None:
         log, atlas, pose = self._log, self._atlas, self._log.local.pose
@@ -165,15 +190,10 @@ class Slam:
             return
         submap, drift = log.local.cut(forget=forget)
         node = atlas.add(submap)
-        if log.nodes:
+        if log.nodes or (self._started and len(self._logs) == 1):
             last = self._frames[-1]
-            drift = add(sandwich(turning(-last[2]), drift), CARRIED if node in self._jumps else _FLOOR)
+            drift = add(sandwich(turning(-last[2]), drift), CARRIED if node in self._jumps else LEAST_DRIFT)
             atlas.graph.add_edge(node - 1, node, relative(last, pose), drift)
-        elif self._start and len(self._logs) == 1:
-            start, covariance = self._start
-            end = composed(start, pose)
-            covariance = sandwich(motion_jacobian(end[0] - start[0], end[1] - start[1]), covariance)
-            atlas.graph.add_edge(STORED, node, end, add(covariance, _FLOOR))
         log.nodes.append(node)
         self._frames.append(pose)
         edges = len(atlas.graph.edges)
@@ -185,7 +205,7 @@ class Slam:
     def _close_remaining(self) -> None:
         """Each log that is placed and each weak loop may bring others within reach, so all are then tried again."""
         atlas = self._atlas
-        logs = [[node for node in nodes if node in atlas.submaps] for nodes in self._logs if nodes]
+        logs = [[node for node in log.nodes if node in atlas.submaps] for log in self._logs if log.nodes]
         nearest: int | None = 0
         while nearest is not None:
             joined = atlas.graph.project(0).joined
@@ -200,12 +220,9 @@ class Slam:
         """Each scan's pose, between what its own submap and the nearer of that one's neighbours make of it."""
         frames, share = np.array(self._frames), (rows[:, TRAVEL] / LENGTH).clip(0, 1) - 0.5
         follows = np.zeros(len(frames) + 1, bool)
-        follows[[node for nodes in self._logs for node in nodes[1:] if node not in self._jumps]] = True
+        follows[[node for log in self._logs for node in log.nodes[1:] if node not in self._jumps]] = True
         others = np.where(share < 0, nodes - follows[nodes], nodes + follows[nodes + 1])
         own, other = (np.array(compose(poses[of].T, between(frames[of].T, rows[:, POSE:].T))) for of in (nodes, others))
         apart = other - own
         apart[2] = wrap(apart[2])
         return (own + np.abs(share) * apart).T
-
-
-_FLOOR = round_covariance(1e-3, 1e-4)

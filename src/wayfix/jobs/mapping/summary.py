@@ -8,7 +8,6 @@ import numpy as np
 from wayfix.mapping.finishing import FinishedMap
 from wayfix.mapping.local import LENGTH
 from wayfix.mapping.revision import patches
-from wayfix.mapping.slam import DRAWN_EVERY
 from wayfix.registration.likelihood import CROWD, FOREIGN
 from wayfix.typedefs import Array
 
@@ -32,7 +31,7 @@ def describe(built: FinishedMap, names: list[str]) -> dict[str, Any]:
         "doubled_walls": [{"x": x, "y": y, "metres": metres} for x, y, metres in built.doubled],
         "open_loops": _places(built, _spaced(track.poses, track.open_loops)),
         "weak_loops": _places(built, track.weak_loops),
-        "jumps": _places(built, track.jumps),
+        "jumps": _places(built, _spaced(track.poses, track.jumps)),
         "moved": track.moved,
     }
     if built.revision:
@@ -54,7 +53,7 @@ def _describe_log(built: FinishedMap, index: int, name: str) -> dict[str, Any]:
     if not len(rows) or np.isnan(track.poses[rows[0], 0]):
         return {"name": name, "scans": len(rows), "placed": False}
     strides = np.hypot(*np.diff(track.poses[rows[track.keyframes[rows] == rows], :2], axis=0).T)
-    distance = float(strides[(strides > DRAWN_EVERY) & (strides < LENGTH)].sum())  # neither noise nor a jump
+    distance = float(strides[strides < LENGTH].sum())  # longer ones are leaps
     agree = built.agree[track.logs[built.ends.rows] == index]
     agreement = {"agreement": float(agree.mean())} if len(agree) else {}
     return {
@@ -63,6 +62,7 @@ def _describe_log(built: FinishedMap, index: int, name: str) -> dict[str, Any]:
         "placed": True,
         "start": track.poses[rows[0]].tolist(),
         "distance": distance,
+        "against_odometry": bool(track.against_odometry[index]),
     } | agreement
 
 
@@ -87,11 +87,16 @@ def _patches(built: FinishedMap, mask: Array) -> list[dict[str, float]]:
 def _doubts(summary: dict[str, Any]) -> Iterator[str]:
     for log in summary["logs"]:
         if not log["placed"]:
-            yield f"{log['name']} was left out: the search found no one place where it overlaps the rest."
+            yield f"{log['name']} was left out: it has no scans that fit one place on the rest."
         elif log.get("agreement", 1) < FOREIGN:
             yield (
                 f"Only {log['agreement']:.0%} of the readings of {log['name']} end on the map's walls. Check the "
                 "laser's mount and range limits, and whether much was moving."
+            )
+        if log.get("against_odometry"):
+            yield (
+                f"The scans of {log['name']} move against its odometry, so the map may be mirrored or the poses face "
+                "backwards. Check --mount and the setting log.upside_down."
             )
     if not summary["moved"]:
         yield "The robot never moved, so this is the map of one scan."
