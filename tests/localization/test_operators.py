@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from lidar_cases import as_log, distance, office_tour, run
+from lidar_cases import as_log, distance, drive, lidar, office_tour, run
 
 import wayfix
 from wayfix.core.scans import GivenPose
 from wayfix.geometry.se2 import compose
 from wayfix.jobs.replay import replay
+from wayfix.sim.world import draw_world
 
 
 def steps(localizer, scans):
@@ -86,3 +87,24 @@ def test_the_bags_own_map_serves(command, tmp_path):
 def test_a_real_bag_of_scans_alone_opens(data):
     (bag,) = (data / "scan-only").glob("*.bag")
     assert len(list(wayfix.open_log(bag))) == 449
+
+
+def test_a_new_map_keeps_the_covariance_and_a_refused_one_changes_nothing():
+    case = drive(draw_world((120, 2.4), []), [(20, 1.2), (40, 1.2)], lidar(reach=6.0), speed=1.0)
+    steady, reloaded = (wayfix.Localizer(case.grid, start=case.truth[0]) for _ in range(2))
+    for first in range(0, 200, 20):
+        reloaded.set_map(case.grid)
+        ours, theirs = (steps(one, case.scans[first : first + 20])[-1] for one in (reloaded, steady))
+    assert ours.covariance[0, 0] == pytest.approx(theirs.covariance[0, 0], rel=0.2)
+    assert miss(ours, theirs.pose) < 0.1
+    with pytest.raises(wayfix.InputError):
+        reloaded.set_map(wayfix.OccupancyGrid(np.zeros((9, 9)), 0.05))
+    assert reloaded.map is case.grid
+
+
+def test_a_click_off_the_map_is_left_out(caplog):
+    case = office_tour()
+    given = [GivenPose(0.0, (99.0, 0.0, 0.0), None), GivenPose(case.scans[20].t, case.truth[20], None)]
+    result = replay(as_log(case.scans[:50]), case.grid, wayfix.Settings(), 1, given)
+    assert distance(result, case.truth[:50])[-1] < 0.05
+    assert "off the map" in caplog.text

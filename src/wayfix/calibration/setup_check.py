@@ -23,6 +23,7 @@ from wayfix.registration.search import search_at_once
 
 RESOLUTIONS = (0.01, 0.02, 0.025, 0.03, 0.04, 0.05, 0.06, 0.075, 0.1, 0.15, 0.2)
 PAIRS, PAIR_APART, PAIR_EVERY, MOST_SCANS = 8, 0.8, 3.0, 20_000
+ALONE_EVERY = 50  # scans between those that are tried, where odometry does not tell how far apart they are
 FITS, CLEARLY_BETTER = 0.22, 0.08
 HELD = 0.1  # a map on which this share of the scans was tracked is the right one
 LONGEST_STRIDE = 3.0  # metres from a typical scan to the next
@@ -50,7 +51,7 @@ def check_setup(
     misfits = run.misfit[~np.isnan(run.misfit)]
     tracked = np.mean(run.status == TRACKING)
     went_well = tracked > 0.7 and (not len(misfits) or np.median(misfits) < 0.15)
-    if fault := _odometry_fault(run, went_well):
+    if fault := _odometry_fault(run):
         return [Finding("bad_odometry", fault)]
     if not went_well and (pairs := _pairs(scans)):
         as_given, findings = _try_cures(pairs, matcher)
@@ -91,17 +92,15 @@ def find_clock_offset(run: LocalizationRun) -> float | None:
     return best if cost(best) < 0.6 * cost(0.0) else None
 
 
-def _odometry_fault(run: LocalizationRun, went_well: bool) -> str | None:
+def _odometry_fault(run: LocalizationRun) -> str | None:
     """Odometry that never moves though the robot does, or that moves as no robot could."""
     steps = np.diff(run.odometry[np.isfinite(run.odometry).all(axis=1)], axis=0)
     strides, tracked = np.hypot(steps[:, 0], steps[:, 1]), run.poses[run.status == TRACKING, :2]
     if len(steps) and not steps.any() and len(tracked) and np.ptp(tracked, axis=0).max() > 1:
         return "The robot moves, but its odometry never does. Check that it was recorded, or name its --odom-topic."
-    if (
-        not went_well
-        and np.count_nonzero(strides) > 10
-        and (stride := np.median(strides[strides > 0])) > LONGEST_STRIDE
-    ):
+    stride = np.median(strides[strides > 0]) if np.count_nonzero(strides) > 10 else 0.0
+    seen = np.median(np.hypot(*np.diff(tracked, axis=0).T)) if 2 * len(tracked) > len(run.t) > 2 else 0.0
+    if stride > max(LONGEST_STRIDE, 2 * seen):
         return f"Odometry moves {stride:.3g} m from one scan to the next. It must be in metres and radians."
     # Wrapped radians span one turn, and unwrapped ones do not leap.
     if len(steps) > 10 and np.ptp(steps[:, 2].cumsum()) > 7 and np.mean(np.abs(steps[:, 2]) > 1.5) > 0.05:
@@ -110,12 +109,15 @@ def _odometry_fault(run: LocalizationRun, went_well: bool) -> str | None:
 
 
 def _pairs(scans: Iterable[Scan]) -> list[tuple[Scan, Scan]]:
-    """Scans of one laser a short drive apart, from several places. A robot that never drives gives one scan twice."""
+    """Scans of one laser a short drive apart, from several places. With no drive known, each is one scan twice."""
     pairs: list[tuple[Scan, Scan]] = []
+    alone: list[tuple[Scan, Scan]] = []
     anchor, waiting = None, False
-    for scan in islice(scans, MOST_SCANS):
+    for row, scan in enumerate(islice(scans, MOST_SCANS)):
         if pick_beams(scan, 20).shape[1] < 20:
             continue
+        if row >= ALONE_EVERY * len(alone) and len(alone) < PAIRS:
+            alone.append((scan, scan))
         anchor = anchor if anchor and math.isfinite(sum(anchor.odometry)) else scan
         apart = math.dist(scan.odometry[:2], anchor.odometry[:2])
         if waiting and apart > PAIR_EVERY:
@@ -125,7 +127,7 @@ def _pairs(scans: Iterable[Scan]) -> list[tuple[Scan, Scan]]:
             waiting = True
             if len(pairs) == PAIRS:
                 break
-    return pairs or ([(anchor, anchor)] if anchor else [])
+    return pairs or alone
 
 
 def _try_cures(pairs: list[tuple[Scan, Scan]], matcher: ScanMatcher) -> tuple[float, list[Finding]]:

@@ -45,8 +45,7 @@ class Localizer:
     ) -> None:
         self.settings = settings = resolve(settings, {"start.pose": start, "seed": seed})
         self.laser, self._threads, self._front = laser, threads, FrontEnd(settings)
-        self._last: Estimate | None = None
-        self.set_map(map)
+        self.map, self._tracker = self._on(map)
         if settings.start.pose is not None:
             self.reset(settings.start.pose)
         elif settings.start.method == "initialpose":
@@ -75,11 +74,15 @@ class Localizer:
 
     def set_map(self, map: FilePath | OccupancyGrid, keep_pose: bool = True) -> None:
         """Go on with another map. If `keep_pose`, the last pose is checked on it; otherwise it is searched."""
-        self.map = load_map(map)
-        self._tracker = Tracker(self.map, self.settings, self._threads, self._front)
-        coarse_map(self._tracker.matcher.walls)  # now, and not in the step that first searches
-        if keep_pose and self._last and self._last.status == "tracking" and self.map.contains(*self._last.pose[:2]):
-            self.reset(self._last.pose)
+        before = self._tracker
+        self.map, self._tracker = self._on(map)
+        if keep_pose:
+            self._tracker.take_over(before)
+
+    def _on(self, map: FilePath | OccupancyGrid) -> tuple[OccupancyGrid, Tracker]:
+        tracker = Tracker(grid := load_map(map), self.settings, self._threads, self._front)
+        coarse_map(tracker.matcher.walls)  # now, and not in the step that first searches
+        return grid, tracker
 
     def step(
         self, t: float, odometry: Any, ranges: ArrayLike, laser: Laser | None = None, velocity: Any = AT_REST
@@ -90,8 +93,7 @@ class Localizer:
         for motion during the sweep, if the laser has a `time_increment`.
         """
         scan = checked_scan(t, odometry, ranges, laser or self.laser, velocity)
-        self._last = estimate = self._tracker.step(scan)
-        return estimate
+        return self._tracker.step(scan)
 
     @staticmethod
     def warm(settings: SettingsSource = None) -> None:

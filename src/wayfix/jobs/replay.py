@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from wayfix.console import progress
+from wayfix.console import notices, progress
 from wayfix.core.scans import GivenPose, LaserLog, Scan
 from wayfix.errors import InputError
 from wayfix.jobs.localizer import Localizer
@@ -88,7 +88,10 @@ def replay(
         scans = _spooled(log, spool, marks) if spool else log
         for scan in progress(scans, "Localizing", log.count):
             while waiting and scan.t >= waiting[-1].t:
-                forward.localizer.reset(*waiting.pop()[1:])
+                try:
+                    forward.localizer.reset(*waiting.pop()[1:])
+                except InputError as fault:  # the robot's own localizer went on too
+                    notices.warning(f"{log.name}: an initial pose is left out: {fault}")
             forward.step(scan)
         run = forward.run()
         if not len(run.t):

@@ -61,6 +61,8 @@ class Belief:
         self.places = hypotheses.around(np.empty((0, 3)), ZERO)
         self.unplaced = np.array([1 - MISTAKE, MISTAKE])
         """The weights of ELSEWHERE and NOWHERE."""
+        self._interrupted: Array | None = None
+        """The leader as it was before a jump, until some place is sure again."""
         self._misclick = 0.0
         """The odds against the leader before any scan, while it is a given start."""
         self.unchecked, self._searched, self._unsettled = False, False, CHANGES
@@ -70,6 +72,22 @@ class Belief:
         self.places = hypotheses.around(np.array([pose]), covariance)
         self._misclick, self.unchecked = MISTAKE, weight is None
         self._share(1 / (1 + MISTAKE) if weight is None else weight)
+
+    def predict(self, step: Array) -> None:
+        hypotheses.predict(self.places, step)
+        if self._interrupted is not None:
+            hypotheses.predict(self._interrupted, step)
+
+    def resume(self, beams: Array) -> bool:
+        """After a jump, and a second break in the scans: whether the first was only a glitch, or a covered laser."""
+        if self._interrupted is None:
+            return False
+        matcher, place = self.matcher, self._interrupted.copy()
+        hypotheses.update(place, matcher.view, beams, matcher.noise, 0.0, pose_of(place, 0), matcher.work)
+        if fits := place.item(FIT) > (1 + FOREIGN) / 2 * matcher.usual.fit:
+            self.places, self._interrupted = self._interrupted, None
+            self._share(place.item(WEIGHT) * (1 - MISTAKE))
+        return fits
 
     def update(self, beams: Array, travel: float, start: Pose, jump_prior: float, against_last: Array) -> float:
         """Weigh by a scan after `travel` metres, or infinity for a first scan. Returns the probability of a jump.
@@ -82,16 +100,20 @@ class Belief:
         if first and self.unchecked:
             self._misclick = self._misclick_now()
             self._share(1 / (1 + self._misclick))
-        wide = places[0].copy() if hypotheses.is_wide(places) else None
+        leader = places[:1].copy()
         hypotheses.update(places, matcher.view, beams, matcher.noise, travel, start, matcher.work)
-        if wide is not None:
-            places[0] = self._narrowed(wide, beams, travel)
+        if hypotheses.is_wide(leader):
+            places[0] = self._narrowed(leader[0], beams, travel)
         fit, _, short, residual = places[0, FIT : RESIDUAL + 1].tolist()
         jump = 0.0
         if jump_prior:
             works = matcher.work, against_last
             jump, self._unsettled = _jump(jump_prior, self._unsettled, beams.shape[1], works, places, matcher.usual)
         right = _weigh(places, self.unplaced, matcher.usual, beams.shape[1], travel, jump)
+        if jump > 0.5 and self._interrupted is None:
+            self._interrupted = leader
+        elif places.item(WEIGHT) > TRACKING:
+            self._interrupted = None
         before = matcher.usual
         matcher.learn(fit, short, residual, right * min(travel, VIEW))
         if len(places) > 1:
@@ -101,8 +123,8 @@ class Belief:
 
     def add_places(self, found: Array, complete: bool) -> None:
         """Share the weight of *elsewhere* among the places that a search found, whose weights are likelihoods."""
-        if self._searched:  # the same scans are not evidence twice
-            found[:, WEIGHT] /= max(found[:, WEIGHT].sum(), 1.0)
+        # To fit better than a right pose usually does tells little, and the same scans are not evidence twice.
+        found[:, WEIGHT] /= max(found[:, WEIGHT].sum() / (1 if self._searched else 2), 1.0)
         self._searched = True
         found[:, WEIGHT] *= self.unplaced[ELSEWHERE] / (1 if complete else 2)
         in_doubt = self.unchecked or self.places[:, WEIGHT] @ self.places[:, LOOK_ALIKE] > 1 - TRACKING

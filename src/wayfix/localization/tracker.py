@@ -13,7 +13,7 @@ from wayfix.localization.monte_carlo import COMPACT, MonteCarlo
 from wayfix.localization.status import TRACKING, Cause, Estimate, Status
 from wayfix.localization.summary import summarize
 from wayfix.maps.grid import OccupancyGrid
-from wayfix.numerics.matrix3 import Matrix3
+from wayfix.numerics.matrix3 import Matrix3, turning
 from wayfix.registration import hypotheses
 from wayfix.registration.front_end import FrontEnd
 from wayfix.registration.hypotheses import COVARIANCE, FIT, LASTING, LOOK_ALIKE, ON_WALLS, WEIGHT, pose_of
@@ -61,6 +61,18 @@ class Tracker:
             self._scattered = True
             self.cloud.scatter_everywhere()
 
+    def take_over(self, other: "Tracker") -> None:
+        """From a tracker on another map of the same frame: its leading place, if that is sure and lies on this map."""
+        if not len(other.belief.places) or other.belief.places.item(WEIGHT) < TRACKING:
+            return
+        grid, leader = self.cloud.walls.grid, other.belief.places[0]
+        pose = composed(other.cloud.walls.grid.origin, pose_of(other.belief.places, 0))
+        if grid.contains(pose[0], pose[1]):
+            turn = np.reshape(turning(other.cloud.walls.grid.origin[2] - grid.origin[2]), (3, 3))
+            covariance, lasting = turn @ leader[COVARIANCE:].reshape(2, 3, 3)
+            self.start_at(relative(grid.origin, pose), tuple((covariance @ turn.T).ravel().tolist()))
+            self.belief.places[0, LASTING:], self._fresh = lasting.ravel(), other._fresh
+
     @property
     def placed(self) -> bool:
         """Whether the cloud is on the map."""
@@ -104,8 +116,12 @@ class Tracker:
         front, belief, beams = self._front, self.belief, self._front.beams
         step, compared = front.step, not math.isnan(front.overlap)
         before = pose_of(belief.places, 0) if len(belief.places) else None
-        hypotheses.predict(belief.places, front.motion.step)
+        belief.predict(front.motion.step)
         travel = front.commit()
+        if front.overlap < 0.5 and belief.resume(beams):
+            self._search, self._trail, self._unsearched, compared = None, Trail(), math.inf, False
+            self._follow()
+            before, step = self._cloud_pose, AT_REST
         self._trail.move(step, travel)
         self._unsearched += travel
         start = self._filter_cloud(scan, step, before, compared) if before or self._scattered else AT_REST

@@ -20,7 +20,7 @@ class FrontEnd:
     """Call `observe` with every scan, and `commit` when it is due or the caller wants a keyframe."""
 
     def __init__(self, settings: Settings) -> None:
-        self.lasers, self.motion = Lasers(), MotionEstimator(settings)
+        self.lasers, self.motion = Lasers(settings.laser.range_std), MotionEstimator(settings)
         self._distance, self._turn = settings.filter.update_distance, settings.filter.update_turn
         self.keyframe: Pose = AT_REST
         """The last keyframe's pose, in a frame that begins at the first scan and drifts."""
@@ -40,10 +40,11 @@ class FrontEnd:
             self.beams = joined(own, self.others)
         elif self.others:
             self.others = []
-        self.step, self.overlap = (x, y, turn), overlap = self.motion.observe(scan.t, scan.odometry, self.beams)
+        self.step, self.overlap, guessed = self.motion.observe(scan.t, scan.odometry, self.beams)
+        x, y, turn = self.step
         lasers.keep(scan, own, self.keyframe, self.step)
         self.moved = x * x + y * y > self._distance**2 or abs(turn) > self._turn
-        return self.moved or overlap < CHANGED
+        return self.moved or guessed or self.overlap < CHANGED
 
     def commit(self) -> float:
         """Make the latest scan the keyframe. Returns the metres of new ground since the last."""

@@ -15,6 +15,8 @@ from wayfix.typedefs import Array, Pose
 MATCHED_BEAMS = 96
 STALE = 20
 """Scans of other lasers after which one that has sent none is taken to have stopped."""
+REMEMBERED = 4
+"""Scans of a laser, among which a stuck driver's buffers may take turns."""
 NO_BEAMS = np.zeros((6, 0), np.float32)
 
 
@@ -29,11 +31,12 @@ class Sweep(NamedTuple):
 
 
 class Lasers:
-    def __init__(self) -> None:
+    def __init__(self, range_std: float) -> None:
+        self._noise = range_std
         self.latest: dict[str, Sweep] = {}
         self.frozen = False
         """Whether the last scan repeated an earlier one, though the robot may have moved."""
-        self._repeats: dict[str, tuple[bytes, Pose]] = {}
+        self._recent: dict[str, dict[bytes, Scan]] = {}
         self._count = 0
 
     def usable(self, scan: Scan) -> Array:
@@ -43,11 +46,14 @@ class Lasers:
         if beams.shape[1] < FULL_SCAN and beams.shape[1] < min(max(8, size // 16), size // 2 + 1):
             self.frozen = False
             return NO_BEAMS
-        # A working laser's noise never repeats. Odometry that is NaN also differs from itself.
-        readings, (before, odometry) = beams[RANGE].tobytes(), self._repeats.get(name, _UNHEARD)
-        if readings != before:
-            self._repeats[name] = readings, scan.odometry
-        self.frozen = readings == before and math.dist(odometry, scan.odometry) != 0
+        # A working laser's noise never repeats. One that has no noise repeats itself only while the robot stands.
+        recent, (x, y, yaw) = self._recent.setdefault(name, {}), scan.odometry
+        first = recent.setdefault(beams[RANGE].tobytes(), scan)
+        if len(recent) > REMEMBERED:
+            del recent[next(iter(recent))]
+        self.frozen = first is not scan and not (
+            math.hypot(x - first.odometry[0], y - first.odometry[1]) + abs(yaw - first.odometry[2]) < self._noise
+        )
         return NO_BEAMS if self.frozen else beams
 
     def has_others(self, scan: Scan) -> bool:
@@ -71,6 +77,3 @@ def joined(beams: Array, others: list[tuple[Sweep, Pose]]) -> Array:
     """One scan's beams with the other lasers', moved into its frame."""
     together = np.hstack([beams, *(moved_beams(one.beams, pose) for one, pose in others)])
     return np.ascontiguousarray(together[:, :: -(-together.shape[1] // MOST_BEAMS) or 1])
-
-
-_UNHEARD = b"", (math.nan,) * 3

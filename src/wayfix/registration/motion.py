@@ -30,7 +30,7 @@ from wayfix.numerics.matrix3 import (
     write,
 )
 from wayfix.registration.icp import Match, Noise, associate, grade, register, scratch
-from wayfix.registration.likelihood import FULL_SCAN
+from wayfix.registration.likelihood import FULL_SCAN, VIEW
 from wayfix.registration.surfels import Surface, scan_surfels
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array, Pose
@@ -52,7 +52,7 @@ FASTEST = 5.0
 DEAD_STOP = 0.3
 """Metres a second from which no robot comes to rest between two scans."""
 UNPROVEN = 0.8
-"""Wheels that have never turned are doubted as if they had stopped dead from this share of that speed."""
+"""Wheels that have stalled or never turned are doubted as if they had stopped dead from this share of that speed."""
 MISLED = 0.25
 """The power to which the wheels' posterior is raised for the covariance, since a moving crowd can mislead a match."""
 BIAS = 0.08
@@ -79,10 +79,14 @@ class MotionEstimator:
         """From the keyframe to the latest scan."""
         self._surfels = scan_surfels(np.zeros((6, 0), np.float32), 1.0)
         self._state = np.zeros(1, _STATE)
+        self._state["pace"] = FREE_STD
         self._state["odometry"], self._state["chances"] = np.nan, np.eye(MODES)[WHEELS]
 
-    def observe(self, t: float, odometry: Pose, beams: Array) -> tuple[Pose, float]:
-        """The step's pose and overlap. `odometry` is NaN where there is none; a blind laser has no `beams`."""
+    def observe(self, t: float, odometry: Pose, beams: Array) -> tuple[Pose, float, bool]:
+        """The step's pose and overlap, and whether it is a guess that neither wheels nor scans bear out.
+
+        `odometry` is NaN where there is none; a blind laser has no `beams`.
+        """
         return _observe(self._state, self._surfels, beams, t, odometry, self._constants, self.work, self.step)
 
     def predict(self, odometry: Pose) -> Pose:
@@ -94,26 +98,29 @@ class MotionEstimator:
 
         Returns the probability that the scans move against the wheels for good, as when the laser faces another way.
         """
-        if beams.shape[1] >= FULL_SCAN:
+        if beams.shape[1]:
             self._surfels = scan_surfels(beams, self._constants[-1])
-        return _commit(self._state, self.step, beams.shape[1] >= FULL_SCAN)
+        return _commit(self._state, self.step, beams.shape[1] > 0)
 
 
 _STATE = np.dtype(
     [
         ("t", float),
         ("odometry", float, 3),  # the last that was finite
-        ("turned", bool),  # whether it has ever changed
+        ("trusted", bool),  # whether it has changed since the start, or since it stalled
+        ("held", int),  # scans for which it has not changed
+        ("last_held", int),  # and for which the reading before did not
         ("wheels", float, 3),  # their step since the keyframe
         ("estimate", float, 3),  # ours, at the last scan
         ("velocity", float, 3),  # our change from the scan before that
+        ("pace", float),  # the metres of that, when last they were not a guess
         ("offset", float, 3),  # the keyframe, as seen from the scan that is matched to
         ("slack", float, (1, 9)),  # and the covariance of that
         ("chances", float, MODES),  # of each mode, at the keyframe
         ("posterior", float, MODES),
         ("seen", float, MODES),  # keyframes spent in each mode
         ("steps", float, (MODES, 3)),  # of each mode, at the last scan
-        ("against", float),  # metres that the scans have contradicted the wheels, less those that they have borne out
+        ("against", float),  # metres that the scans have gone another way than the wheels, less those the same way
     ]
 )
 
@@ -152,26 +159,38 @@ def _predict(states: Array, odometry: Pose, constants: Array) -> Pose:
     return compose(_pose(state.estimate), change if trusted else _pose(state.velocity))
 
 
+@helper
+def _take_odometry(states: Array, odometry: Pose, elapsed: float, constants: Array, comparable: bool) -> float:
+    """Add a reading to the wheels' step. Returns how abrupt its change is, with 1 for as abrupt as no robot is."""
+    state = states[0]
+    before, velocity = _pose(state.odometry), _pose(state.velocity)
+    _put(state.odometry, odometry)
+    if np.isnan(before[0]):
+        return 0.0
+    if odometry != before:
+        reported = calibrated(between(before, odometry), _model(constants))
+        leap = np.hypot(reported[0], reported[1]) / (1 + FASTEST * elapsed)
+        _put(state.wheels, compose(_pose(state.wheels), reported if leap < 1 else velocity))
+        state.trusted, state.held, state.last_held = True, 0, state.held
+        return leap
+    state.held += 1
+    if not comparable or (state.trusted and state.held <= 2 * state.last_held):  # odometry may be slower than the laser
+        return 0.0
+    # Wheels that stop dead under a moving robot have stalled, and are in doubt until they turn again.
+    stop = min(np.hypot(velocity[0], velocity[1]) / (DEAD_STOP * elapsed + constants[-1] / 4), 1.0)
+    state.trusted = state.trusted and stop < 1
+    return stop if state.trusted else max(stop, UNPROVEN)
+
+
 @kernel
 def _observe(
     states: Array, surfels: Array, beams: Array, t: float, odometry: Pose, constants: Array, work: Array, out: Array
-) -> tuple[Pose, float]:
+) -> tuple[Pose, float, bool]:
     state, model, noise = states[0], _model(constants), Noise(constants[-1], 0.0)
     elapsed, state.t = abs(t - state.t), t
-    last, velocity, leap = _pose(state.estimate), _pose(state.velocity), 0.0
-    coasted, measured = compose(last, velocity), not np.isnan(odometry[0])
-    comparable = min(beams.shape[1], len(surfels) - 1) >= FULL_SCAN
-    if measured:
-        if not np.isnan(state.odometry[0]):
-            reported = calibrated(between(_pose(state.odometry), odometry), model)
-            leap = np.hypot(reported[0], reported[1]) / (1 + FASTEST * elapsed)
-            _put(state.wheels, compose(_pose(state.wheels), reported if leap < 1 else velocity))
-            if odometry != _pose(state.odometry):
-                state.turned = True
-            elif comparable:  # wheels that stop dead under a moving robot have stalled; so may any that never turned
-                leap = min(np.hypot(velocity[0], velocity[1]) / (DEAD_STOP * elapsed + noise.std / 4), 1.0)
-                leap = leap if state.turned else max(leap, UNPROVEN)
-        _put(state.odometry, odometry)
+    last, measured = _pose(state.estimate), not np.isnan(odometry[0])
+    coasted, comparable = compose(last, _pose(state.velocity)), min(beams.shape[1], len(surfels) - 1) >= FULL_SCAN
+    leap = _take_odometry(states, odometry, elapsed, constants, comparable) if measured else 0.0
     wheels = _pose(state.wheels)
     predictions = wheels, (-wheels[0], -wheels[1], wheels[2]), coasted
     wheel_noise, free_noise = _wheel_covariance(wheels, model), scaled(FREE_STD**2, IDENTITY)
@@ -220,20 +239,25 @@ def _observe(
         doubt = state.posterior[mode] ** (MISLED if mode == WHEELS else 1.0)
         covariance = add(covariance, scaled(0.0 if step == AT_REST else doubt, outer(apart)))
     borne_out = not overlap < 0.5  # a step to where nothing matches, as over a gap, is no measure of speed
+    unseen = applied(kept, change) if state.held else AT_REST  # where no scan can tell, still wheels are believed
     for i in range(3):
-        state.velocity[i] += SMOOTHING * (change[i] * borne_out - state.velocity[i])
+        state.velocity[i] += SMOOTHING * ((change[i] - unseen[i]) * borne_out - state.velocity[i])
         state.estimate[i] = out[0, POSE + i] = step[i]
     # What the scans could not check keeps odometry's lasting errors, and its known habit of reporting the wrong way.
-    lasting = 1.0 if chosen == FREE else np.sqrt(BIAS**2 + 4 * state.seen[REVERSED] / (seen + 1))
-    write(
-        out,
-        0,
-        LASTING,
-        times(kept, (lasting * step[0], 0.0, 0.0, lasting * step[1], 0.0, 0.0, 0.0, BIAS * step[0], BIAS * step[2])),
-    )
+    scale = np.sqrt(BIAS**2 + 4 * state.seen[REVERSED] / (seen + 1))
+    lasting = scale * step[0], 0.0, 0.0, scale * step[1], 0.0, 0.0, 0.0, BIAS * step[0], BIAS * step[2]
+    if chosen == FREE:  # a speed that is only guessed is wrong for as long as it is guessed
+        guess = np.hypot(step[0], step[1]) if measured else state.pace
+        lasting = guess, 0.0, 0.0, 0.0, guess, 0.0, 0.0, 0.0, BIAS * abs(step[2])
+    write(out, 0, LASTING, times(kept, lasting))
+    guessed = chosen == FREE and kept[0] + kept[4] > 0.5
+    if not guessed:
+        state.pace += SMOOTHING * (max(np.hypot(state.velocity[0], state.velocity[1]), noise.std) - state.pace)
+    elif comparable and not measured:  # FREE_STD is wide enough for any robot, but this one has shown its pace
+        covariance = scaled(min(state.pace / FREE_STD, 1.0) ** 2, covariance)
     write(out, 0, COVARIANCE, covariance)
     out[0, OVERLAP], out[0, MODE] = overlap, chosen
-    return step, overlap
+    return step, overlap, guessed
 
 
 @helper
@@ -256,7 +280,12 @@ def _commit(states: Array, step: Array, has_scan: bool) -> float:
     for mode in range(MODES):
         state.chances[mode] = state.posterior[mode]
         state.seen[mode] += state.posterior[mode] * checked
-    state.against += checked * min(driven, 1.0) * (1 - 2 * state.posterior[WHEELS])
+    metres, along = (
+        min(driven, np.hypot(step[0, 0], step[0, 1]), 1.0),
+        state.wheels[0] * step[0, 0] + state.wheels[1] * step[0, 1],
+    )
+    astray = along < 0.5 * driven * np.hypot(step[0, 0], step[0, 1])
+    state.against = min(state.against + checked * (metres if astray else -metres), VIEW)
     for i in range(3):
         state.wheels[i] = state.estimate[i] = 0.0
     for i in range(OVERLAP):

@@ -22,11 +22,11 @@ _message = BagWriter.message
 def write_replay_bag(folder: FilePath, run: LocalizationRun, scans: LaserLog, grid: OccupancyGrid) -> None:
     """Write /map, /pose, /particles, /status and map to odom, beside the scans and odometry.
 
-    While the robot is lost there is no pose and no map to odom.
+    While the robot is lost there is no pose and no map to odom. With no odometry, tf leads from map to the base.
     """
     clouds = {snapshot.row: snapshot.particles for snapshot in run.snapshots}
     corrections = np.column_stack(compose(run.poses.T, between(run.odometry.T, AT_REST))).tolist()
-    said = None
+    said, has_odometry = None, np.isfinite(run.odometry).any()
     with BagWriter(folder) as bag:
         bag.write("/map", run.t.min(), _map(run.t.min(), grid), latched=True)
         for row, scan in enumerate(progress(recorded(bag, scans), "Writing the bag", len(run.t))):
@@ -42,6 +42,8 @@ def write_replay_bag(folder: FilePath, run: LocalizationRun, scans: LaserLog, gr
             bag.write("/pose", t, _estimate(header, run.poses[row], run.covariances[row]))
             if isfinite(sum(corrections[row])):
                 bag.transforms([StampedTransform(t, "map", "odom", in_space(corrections[row]))])
+            elif not has_odometry:
+                bag.transforms([StampedTransform(t, "map", "base_link", in_space(run.poses[row].tolist()))])
 
 
 def _pose(pose: Pose) -> Any:

@@ -134,9 +134,10 @@ def recorded(bag: BagWriter, scans: Iterable[Scan]) -> Iterator[Scan]:
         if beams is not None:
             ranges = np.full(len(grid.angles), np.nan, np.float32)
             ranges[beams] = scan.ranges
-        base = StampedTransform(t, "odom", "base_link", in_space(scan.odometry))
-        bag.odometry("/odom", base, scan.velocity)
-        bag.transforms([base])
+        if np.isfinite(sum(scan.odometry)):
+            base = StampedTransform(t, "odom", "base_link", in_space(scan.odometry))
+            bag.odometry("/odom", base, scan.velocity)
+            bag.transforms([base])
         bag.scan(topic, t, frame, grid, ranges)
         yield scan
 

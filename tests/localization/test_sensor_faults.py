@@ -1,0 +1,76 @@
+"""Lasers and wheels that misbehave in ordinary ways."""
+
+import numpy as np
+import pytest
+from lidar_cases import distance, drive, lidar, office_tour, run
+
+import wayfix
+from wayfix.localization.status import Cause
+from wayfix.sim.robot import simulated_log
+from wayfix.sim.route import follow
+from wayfix.sim.world import OFFICE_TOUR, draw_world, office
+
+CORRIDOR = draw_world((120, 2.4), [])
+
+
+def parked(grid, waypoints, scans, laser=None):
+    """A drive that stops dead, and then stands for so many scans."""
+    moving = follow(waypoints, speed=0.5)
+    poses = np.vstack([moving.poses, np.repeat(moving.poses[-1:], scans, axis=0)])
+    truth = wayfix.Trajectory(np.arange(len(poses)) / 10, poses)
+    return list(simulated_log(grid, truth, laser or lidar())), poses
+
+
+def test_a_few_junk_scans_do_not_lose_a_parked_robot():
+    scans, truth = parked(office(), OFFICE_TOUR[:2], 100)
+    junk = np.random.default_rng(0).uniform(0.5, 10, (3, 360)).astype(np.float32)
+    scans[-60:-57] = [scan._replace(ranges=ranges) for scan, ranges in zip(scans[-60:-57], junk, strict=True)]
+    result = run(office(), scans, truth[0])
+    assert "tracking" not in result.status[-60:-57]
+    assert set(result.status[-55:]) == {"tracking"}
+    assert distance(result, truth)[-55:].max() < 0.05
+
+
+def test_a_robot_that_brakes_in_a_bare_corridor_stays_put():
+    scans, truth = parked(CORRIDOR, [(20, 1.2), (24, 1.2)], 200, lidar(reach=6.0))
+    assert distance(run(CORRIDOR, scans, truth[0]), truth).max() < 0.4
+
+
+def test_with_no_odometry_a_bare_corridor_is_not_tracking():
+    case = drive(CORRIDOR, [(20, 1.2), (50, 1.2)], lidar(reach=6.0), speed=1.0)
+    result = run(CORRIDOR, [scan._replace(odometry=(np.nan,) * 3) for scan in case.scans], case.truth[0])
+    assert distance(result, case.truth).max() > 5
+    assert distance(result, case.truth)[result.status == "tracking"].max() < 1
+
+
+def test_odometry_that_is_slower_than_the_laser():
+    case = drive(office(), OFFICE_TOUR[:4], rate=40, speed=1.0)
+    held = [scan._replace(odometry=case.scans[row // 4 * 4].odometry) for row, scan in enumerate(case.scans)]
+    result = run(case.grid, held, case.truth[0])
+    assert result.summary["tracking"] == 1
+    assert distance(result, case.truth).max() < 0.15
+
+
+def test_a_laser_that_replays_two_scans_in_turn_is_frozen():
+    case = office_tour()
+    scans = [
+        scan._replace(ranges=case.scans[100 + row % 2].ranges) if row > 101 else scan
+        for row, scan in enumerate(case.scans[:160])
+    ]
+    result = run(case.grid, scans, case.truth[0])
+    assert "tracking" not in result.status[108:]
+    assert result.summary["stretches"][-1]["cause"] == Cause.FROZEN.value
+
+
+def test_a_noiseless_laser_on_a_parked_robot_is_not_frozen():
+    case = office_tour()
+    scans = [case.scans[0]._replace(t=row / 10, odometry=(1e-6 * (row % 3), 0.0, 0.0)) for row in range(50)]
+    assert run(case.grid, scans, case.truth[0]).summary["tracking"] == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stretch_of_few_returns_does_not_throw_the_pose(seed):
+    case = drive(office(), OFFICE_TOUR[:5], seed=seed)
+    few = np.where(np.arange(360) % 14, np.inf, 0).astype(np.float32)
+    scans = [scan._replace(ranges=scan.ranges + few) if 50 < row < 300 else scan for row, scan in enumerate(case.scans)]
+    assert distance(run(case.grid, scans, case.truth[0]), case.truth).max() < 0.2
