@@ -116,6 +116,14 @@ def test_a_long_way_driven_blind_makes_a_map_past_the_limit():
         wayfix.map(as_log(scans[:100] + blinded(later, range(5))))
 
 
+def test_a_hall_crossed_blind_is_named_and_its_far_wall_is_not_taken_for_the_near_one():
+    way = [(5, 2), (20, 2), (20, 28), (5, 28)]
+    case = drive_among(draw_world((30, 30), []), way, lasers=[lidar(reach=4.0)], speed=1.0, rate=5.0)
+    summary = wayfix.map(as_log(case.scans)).summary
+    assert summary["loops"] == 0 and summary["distance"] == pytest.approx(56, abs=2)
+    assert summary["blind_steps"][-1]["y"] > 20 and "saw too little" in summary["doubts"][0]
+
+
 def test_two_lasers():
     lasers = [lidar(180, 180, mount=(0.3, 0, 0), name="front"), lidar(180, 180, mount=(-0.3, 0, np.pi), name="rear")]
     case = drive_among(office(), ROUND_TRIP, lasers=lasers, speed=0.8, rate=5.0)
@@ -163,6 +171,13 @@ def test_an_update_redraws_what_moved_adds_a_room_and_keeps_the_rest():
         places = np.array([between(origin, (place["x"], place["y"], 0))[:2] for place in changes[kind]])
         assert len(places) and np.abs(places - desk).max() < 0.9
     assert changes["new_area"] == pytest.approx(44, abs=4) and result.summary["doubts"] == []
+
+
+def test_laps_of_an_unchanged_building_change_nothing():
+    case = drive_among(office(), ROUND_TRIP[:1] + ROUND_TRIP[1:] * 4, speed=1.0, rate=4.0)
+    result = wayfix.map(as_log(case.scans), update=office(), start=case.truth[0])
+    assert np.abs(result.poses - case.truth)[:, :2].max() < 0.1
+    assert result.summary["changes"]["appeared"] == result.summary["changes"]["vanished"] == []
 
 
 def test_a_wrong_start_is_not_taken_for_change():

@@ -10,7 +10,7 @@ import numpy as np
 from wayfix.core.scans import AT_REST
 from wayfix.filters.kalman.pose import update_covariance
 from wayfix.geometry.se2 import compose, relative, wrap
-from wayfix.mapping.graph import OUTLIER, PoseGraph, Projection
+from wayfix.mapping.graph import COVARIANCE, INFORMATION, OUTLIER, SECOND, PoseGraph, Projection
 from wayfix.mapping.local import LENGTH, Submap
 from wayfix.mapping.targets import MOST_PLACES, SEARCHED, SURE, Placement, Probe, Target, probe_of
 from wayfix.numerics.matrix3 import ZERO, Matrix3, add, read, sandwich, turning
@@ -24,12 +24,15 @@ TAILS = 5
 """Degrees of freedom of the Student's t distribution that drift follows, as it now and then slips."""
 LOOK_ALIKE = math.log(1e4)
 """The most log odds against there being a second place like any other."""
+LOOSE = 2 * REACH
+"""The spread [m] of a step between two submaps at which the map is not to be trusted across it."""
 MATCHED = 3
 """The most submaps that one is registered on."""
 RECENT = 2
 """The submaps before one that share its walls already."""
 REPEATED = 0.9
 """A submap repeats another that has seen this share of it."""
+_SPREAD_WEIGHTS = np.array([1, 1, NEAR**2])
 
 
 class UnsureLoop(NamedTuple):
@@ -78,7 +81,7 @@ class Atlas:
             if (node, other) not in self._tried and not self.graph.has_edge(node, other):
                 self._tried.add((node, other))
                 found = self._tie(node, other, probe, *_prior(seen, other))
-                if found.evidence > 0 and found.known > REPEATED:
+                if found.evidence > 0 and found.known > REPEATED and other in self.submaps:
                     repeats.append(other)
         if prune and len(repeats) > 1:
             self.submaps[repeats[0]].later_views = self.submaps.pop(node).views
@@ -106,6 +109,12 @@ class Atlas:
             for node, loop in self.unsure.items()
         }
         return sorted(node for node in apart if node not in tied and apart[node] > REACH)
+
+    def loose_steps(self) -> list[int]:
+        """Submaps that are known only roughly from the one before, by that step or by any loop."""
+        steps = self.graph.edges[~self.graph.is_loop]
+        rough = steps[_spreads(steps[:, COVARIANCE:INFORMATION]) > LOOSE, SECOND].astype(int).tolist()
+        return [node for node in rough if _spreads(self.graph.project(node).covariances[node - 1]) > LOOSE]
 
     def target(self, nodes: Sequence[int], poses: Array) -> Target:
         """These submaps as one, at their rows of `poses`."""
@@ -144,7 +153,7 @@ class Atlas:
 
     def _search(self, node: int, others: list[int], seen: Projection) -> bool:
         """Look for a submap among others that it is too unsure of to register on. Returns whether it was tied."""
-        on_submaps, spread = others[0] in self.submaps, _spread(seen, others[0])
+        on_submaps, spread = others[0] in self.submaps, float(_spreads(seen.covariances[others[0]]))
         if spread > self._searched.get((node, on_submaps), math.inf) / 2:
             return False
         self._searched[node, on_submaps], (prior, covariance) = spread, _prior(seen, others[0])
@@ -166,7 +175,7 @@ class Atlas:
 
 def within_reach(seen: Projection, other: int) -> bool:
     """Whether the pose is known so well from another node that registration alone will find it."""
-    return bool(seen.joined[other]) and _spread(seen, other) < REACH / 2
+    return bool(seen.joined[other] and _spreads(seen.covariances[other]) < REACH / 2)
 
 
 def poses_of(poses: Array, nodes: Sequence[int]) -> list[Pose]:
@@ -189,11 +198,18 @@ def _best_place(target: Target, probe: Probe, prior: Pose, covariance: Matrix3) 
     best = places[scores.argmax()]
     rivals = np.array([best.differs(place.pose) for place in places])
 
-    away = np.subtract(best.pose, prior)[:2]  # a look-alike is at least a corridor's width from the best place
-    circle = NEAR * np.exp(2j * np.pi * np.arange(MOST_PLACES) / MOST_PLACES)
-    elsewhere = away + np.column_stack([circle.real, circle.imag])
-    nearest = _log_prior(elsewhere, spread[:2, :2]).max() if math.hypot(*away) < NEAR else 0.0
-    new_ground = max(evidence[rivals].max(initial=best.evidence - LOOK_ALIKE) + nearest, 0.0)
+    # A look-alike is at least a corridor's width from the best place. A bare wall or corridor, along which the scans
+    # tell nothing, is like any other beside it.
+    (weakest, _), axes = np.linalg.eigh(np.reshape(best.information, (3, 3))[:2, :2])
+    if weakest * NEAR**2 < OUTLIER:
+        alike, directions = best.evidence, np.outer([-1, 1], axes[:, 1])
+    else:
+        turns = np.linspace(0, 2 * np.pi, MOST_PLACES)
+        alike = evidence[rivals].max(initial=best.evidence - LOOK_ALIKE)
+        directions = np.column_stack([np.cos(turns), np.sin(turns)])
+    away = np.subtract(best.pose, prior)[:2]
+    nearest = _log_prior(away + NEAR * directions, spread[:2, :2]).max() if math.hypot(*away) < NEAR else 0.0
+    new_ground = max(alike + nearest, 0.0)
     return best, scores.max() - new_ground, scores.max() - np.logaddexp.reduce([new_ground, *scores[rivals]])
 
 
@@ -204,10 +220,9 @@ def _log_prior(errors: Array, covariance: Array) -> Array:
     return -(TAILS + 3) / 2 * np.log1p(squares / TAILS)
 
 
-def _spread(seen: Projection, other: int) -> float:
-    """The standard deviation that the pose's error gives an end point [m]."""
-    covariance = seen.covariances[other]
-    return math.sqrt(covariance[0] + covariance[4] + NEAR**2 * covariance[8])
+def _spreads(covariances: Array) -> Array:
+    """The standard deviation [m] that the error of a pose gives an end point, for one row of nine or for many."""
+    return np.sqrt(covariances[..., ::4] @ _SPREAD_WEIGHTS)
 
 
 def _prior(seen: Projection, other: int) -> tuple[Pose, Matrix3]:

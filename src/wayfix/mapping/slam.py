@@ -19,7 +19,7 @@ from wayfix.numerics.matrix3 import Matrix3, add, round_covariance, sandwich, tu
 from wayfix.registration.front_end import FrontEnd
 from wayfix.registration.icp import FAR, NEAR
 from wayfix.registration.lasers import NO_BEAMS
-from wayfix.registration.likelihood import CROWD
+from wayfix.registration.likelihood import CROWD, FULL_SCAN
 from wayfix.registration.motion import FREE_STD
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array, Pose
@@ -55,6 +55,10 @@ class SolvedTrack(NamedTuple):
     """Rows at which a loop was closed at low odds."""
     against_odometry: list[bool]
     """For each log, whether its scans move against its odometry."""
+    distances: list[float]
+    """The metres driven in each log."""
+    blind_steps: list[int]
+    """Rows that only odometry ties to the earlier ones, over a long way."""
     jumps: list[int]
     """Rows at which the scans leapt, and after which no loop tied them to the earlier ones."""
 
@@ -74,6 +78,7 @@ class _Log:
     """How many had been heard from when a scan was last drawn."""
     offset: Pose = AT_REST
     """The local map's frame in that of the log's first scan, by the loops closed so far."""
+    distance: float = 0.0
     followed: bool = False
     """Whether the last keyframe fitted the local map."""
     heading: float = math.nan
@@ -123,9 +128,8 @@ class Slam:
         graph, logs = atlas.graph, rows[:, LOG].astype(int)
         self._close_remaining()
         (poses, borne_out), joined = graph.solve(0, WARP if atlas.stored else None), graph.project(0).joined
-        nodes = np.minimum(
-            rows[:, NODE].astype(int), np.array([max(log.nodes, default=-1) for log in self._logs])[logs]
-        )
+        last_nodes = np.array([max(log.nodes, default=-1) for log in self._logs])
+        nodes = np.minimum(rows[:, NODE].astype(int), last_nodes[logs])  # scans after the last that was drawn
         track = self._spread(rows, nodes, poses)
         track[~joined[nodes] | (nodes < 0)] = np.nan
         if not atlas.stored:
@@ -134,10 +138,10 @@ class Slam:
         views = sorted((view for one in kept for view in one.views + one.later_views), key=lambda view: view.row)
         last_rows = np.zeros(graph.nodes, int)
         last_rows[nodes[nodes >= 0]] = np.flatnonzero(nodes >= 0)
-        is_loop, on_stored = (
-            graph.is_loop & joined[graph.pairs[:, 0]],
-            bool(atlas.stored) & (graph.pairs[:, 0] == STORED),
-        )
+        first_rows = {node: submap.views[0].row for node, submap in atlas.submaps.items()}
+        loose = [node for node in atlas.loose_steps() if joined[node] and node in first_rows]
+        is_loop = graph.is_loop & joined[graph.pairs[:, 0]]
+        on_stored = bool(atlas.stored) & (graph.pairs[:, 0] == STORED)
         return SolvedTrack(
             t=rows[:, T],
             logs=logs,
@@ -149,7 +153,9 @@ class Slam:
             open_loops=[last_rows[node] for node in atlas.open_loops(poses) if joined[node]],
             weak_loops=[last_rows[node] for node in atlas.weak if joined[node]],
             against_odometry=[log.against_odometry for log in self._logs],
-            jumps=[row for node, row in self._jumps.items() if joined[node] and graph.project(node).adrift[node - 1]],
+            distances=[log.distance for log in self._logs],
+            jumps=[self._jumps[node] for node in loose if node in self._jumps],
+            blind_steps=[first_rows[node] for node in loose if node not in self._jumps],
         )
 
     @property
@@ -170,14 +176,16 @@ class Slam:
         match = local.locate(beams, step)
         log.sweeps.weigh(scan, local.walls, match.pose)
         ground, lasers = local.ground(match.pose), len(front.lasers.latest)
-        # Scans from so close together overlap, even through a crowd.
-        carried = log.followed and front.overlap < CROWD and match.hits < 1 - CROWD and ground < NEAR / 2
+        # Full scans from so close together overlap, even through a crowd.
+        telling = log.followed and beams.shape[1] > 2 * FULL_SCAN and ground < NEAR / 2
+        carried = telling and front.overlap < CROWD and match.hits < 1 - CROWD
         if carried or ground > LENGTH:
             self._cut(forget=True)
         if carried:
             self._jumps[len(self._frames)] = self._count
         if not math.isnan(turned := wrap(scan.odometry[2] - log.heading)):
             log.turned_alike += turned * front.step[2]
+        log.distance += math.hypot(*front.step[:2])
         local.move(match, step, front.commit())
         log.heading, log.followed = scan.odometry[2], match.hits > 1 - CROWD if beams.shape[1] else log.followed
         if beams.shape[1] and (ground > DRAWN_EVERY or carried or lasers > log.lasers):

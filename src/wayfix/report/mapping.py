@@ -19,6 +19,7 @@ DOUBTS = {
     "doubled_walls": ("doubled walls", "circle-open"),
     "open_loops": ("open loop", "square-open"),
     "weak_loops": ("weak loop", "diamond-open"),
+    "blind_steps": ("after a blind stretch", "triangle-up-open"),
     "jumps": ("leap", "x"),
 }
 CLEAR, WALL = "rgba(0,0,0,0)", "#32363c"

@@ -32,6 +32,7 @@ def describe(built: FinishedMap, names: list[str]) -> dict[str, Any]:
         "open_loops": _places(built, _spaced(track.poses, track.open_loops)),
         "weak_loops": _places(built, track.weak_loops),
         "jumps": _places(built, _spaced(track.poses, track.jumps)),
+        "blind_steps": _places(built, track.blind_steps),
         "moved": track.moved,
     }
     if built.revision:
@@ -52,8 +53,6 @@ def _describe_log(built: FinishedMap, index: int, name: str) -> dict[str, Any]:
     rows = np.flatnonzero(track.logs == index)
     if not len(rows) or np.isnan(track.poses[rows[0], 0]):
         return {"name": name, "scans": len(rows), "placed": False}
-    strides = np.hypot(*np.diff(track.poses[rows[track.keyframes[rows] == rows], :2], axis=0).T)
-    distance = float(strides[strides < LENGTH].sum())  # longer ones are leaps
     agree = built.agree[track.logs[built.ends.rows] == index]
     agreement = {"agreement": float(agree.mean())} if len(agree) else {}
     return {
@@ -61,7 +60,7 @@ def _describe_log(built: FinishedMap, index: int, name: str) -> dict[str, Any]:
         "scans": len(rows),
         "placed": True,
         "start": track.poses[rows[0]].tolist(),
-        "distance": distance,
+        "distance": track.distances[index],
         "against_odometry": bool(track.against_odometry[index]),
     } | agreement
 
@@ -106,6 +105,11 @@ def _doubts(summary: dict[str, Any]) -> Iterator[str]:
         yield f"A loop may have stayed open {near(summary['open_loops'])}: the scans also fit an earlier place."
     if summary["weak_loops"]:
         yield f"A loop was closed on weak evidence {near(summary['weak_loops'])}, where places look alike."
+    if summary["blind_steps"]:
+        yield (
+            f"The laser saw too little on the way to {near(summary['blind_steps']).removeprefix('near ')}, so only "
+            "odometry joins what lies before and after."
+        )
     if summary["jumps"]:
         yield (
             f"The scans leap {near(summary['jumps'])}, as if the robot was carried or the recording paused. What "
