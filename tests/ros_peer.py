@@ -22,7 +22,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from lifecycle_msgs.srv import ChangeState, GetState
 from nav_msgs.msg import OccupancyGrid, Odometry
-from rcl_interfaces.srv import SetParameters
+from rcl_interfaces.srv import ListParameters, SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -151,6 +151,8 @@ class Peer:
         """Wait until the node subscribes. The peer hears tf itself."""
         counts = {topic: self.publishers[topic].get_subscription_count for topic in topics}
         self.until(lambda: all(count() > (topic == "tf") for topic, count in counts.items()), COMPILING)
+        # Writers are announced in order, so a node that hears a new client knows all of the peer's topics.
+        self.call(ListParameters, f"{self.name}/list_parameters")
         self._ready_at = self._ready_at or self._log.stat().st_size  # a node subscribes once its code is ready
 
     def call(self, kind, name, **fields):
@@ -278,6 +280,8 @@ class Nav2(Peer):
 class Vehicle(Peer):
     """For `wayfix ros fuse`."""
 
+    name = "ekf_filter_node"
+
     def __init__(self, namespace, *ros_args, **options):
         super().__init__("fuse", namespace, *ros_args, **options)
 
@@ -287,7 +291,7 @@ class Vehicle(Peer):
         for topic, kind in ("odometry/filtered", Odometry), ("odometry/global", Odometry), ("gps/filtered", NavSatFix):
             self.listen(kind, topic)
         for topic in ("status", "cause"):
-            self.listen(String, f"ekf_filter_node/{topic}", LATCHED, topic)
+            self.listen(String, f"{self.name}/{topic}", LATCHED, topic)
 
     def play(self, messages, batch=40):
         """Send (t, topic, bytes) in order of time, a batch at once, each when the node has answered the last."""

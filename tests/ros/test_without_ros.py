@@ -16,7 +16,7 @@ from lidar_cases import office_tour
 
 from wayfix.geometry.se3 import IDENTITY, in_space
 from wayfix.io.ros import packing
-from wayfix.io.ros.messages import StampedTransform, decoder
+from wayfix.io.ros.messages import FixMessage, StampedTransform, decoder
 from wayfix.io.ros.tf import Tree
 from wayfix.ros.correction import Corrector
 from wayfix.ros.faults import QUIET, Throttle
@@ -143,6 +143,16 @@ def test_wheels_that_give_only_a_pose_are_fused_through_a_reset():
     assert len(states) > 150
     assert states[-1].in_odom[:2] == pytest.approx((10, 0), abs=0.3)
     assert states[-1].in_map is None
+
+
+@pytest.mark.parametrize(("ahead", "lat", "words"), [(1e9, 48, "clocks"), (-500, 48, "clocks"), (0, 480, "Earth")])
+def test_useless_fixes_do_not_stop_odometry(ahead, lat, words, caplog):
+    fusion, twist = LiveFusion(*ekf_setup({}, Settings())[:2]), np.array([1.0, 0, 0, 0, 0, 0])
+    for t in (1000 + np.arange(100) / 10).tolist():
+        wheels = StampedTransform(t, "odom", "base_link", IDENTITY, None, twist)
+        (state,) = fusion.take([wheels, FixMessage(t + ahead, "gps", 0, lat, 11.0, 0.0, None)])
+    assert state.in_odom[0] == pytest.approx(9.9, abs=0.3)
+    assert words in caplog.text
 
 
 def test_the_launch_file_starts_the_installed_command_under_nav2s_manager(tmp_path, monkeypatch):

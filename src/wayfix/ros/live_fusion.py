@@ -59,6 +59,9 @@ class LiveFusion:
     def take(self, readings: list[Reading]) -> Iterator[FusedState]:
         """The states after a batch: one at its end, and one for each period that it spans besides."""
         readings = sorted(filter(_is_reading, readings), key=lambda reading: reading.t)
+        if not self._has_gps and any(isinstance(reading, FixMessage) for reading in readings):
+            others = [one.t for one in (*self._recent, *readings) if not isinstance(one, FixMessage)]
+            readings = [one for one in readings if not isinstance(one, FixMessage) or self._can_begin(one, others)]
         first_fix = not self._has_gps and any(isinstance(reading, FixMessage) for reading in readings)
         self._has_gps |= first_fix
         if self._find_mounts(readings) or first_fix:
@@ -96,6 +99,20 @@ class LiveFusion:
         self._last = FusedState(estimate, compose(compose(self._offset, level), tilt), in_map)
         yield self._last
 
+    def _can_begin(self, fix: FixMessage, others: list[float]) -> bool:
+        """A filter for GPS gives nothing until it has used a fix, so a useless one must not end the local track."""
+        ahead = fix.t + self._settings.fuse.gps_clock_offset - others[-1] if others else 0.0
+        if abs(ahead) > self._options.history_length:
+            notices.warning(
+                f"GPS fixes are left out, as they are stamped {ahead:.1f} s after the other sensors' readings; "
+                "if their clocks differ, set fuse.gps_clock_offset"
+            )
+        elif abs(fix.lat) > 90 or abs(fix.lon) > 360:
+            notices.warning(f"a GPS fix is left out, as {fix.lat:g}, {fix.lon:g} is not on the Earth")
+        else:
+            return True
+        return False
+
     def _find_mounts(self, readings: list[Reading]) -> bool:
         """Returns whether tf has given a mount that the filter lacks."""
         fresh = {key: None for reading in readings if (key := _sensor(reading)) not in self._mounts}
@@ -126,6 +143,8 @@ class LiveFusion:
             self._feed(reading)
 
     def _add(self, reading: Reading) -> None:
+        if isinstance(reading, FixMessage) and not self._has_gps:  # the clock has jumped since its batch began
+            return
         if self._feed(reading):
             self._recent.append(reading)
             self._refused.clear()
@@ -135,6 +154,7 @@ class LiveFusion:
         if abs(reading.t - self._refused[0].t) > CLOCK_JUMP:
             notices.warning("the clock has jumped back, so the filter starts again")
             self._recent = deque((one for one in self._refused if one.t <= reading.t), REPLAYED)
+            self._has_gps = any(isinstance(one, FixMessage) for one in self._recent)
             self._restart()
             self._refused.clear()
 
@@ -146,11 +166,11 @@ class LiveFusion:
                 gyro = None if reading.gyro is None else reading.gyro * UNITS["rad/s"][fuse.gyro_unit]
                 accel = None if reading.accel is None else reading.accel * UNITS["m/s2"][fuse.accel_unit]
                 self.fuser.add_imu(reading.t, gyro, accel)
-            elif isinstance(reading, FixMessage):
+            elif isinstance(reading, StampedTransform):
+                self._feed_wheels(reading)
+            else:
                 std, alt_std = reading.errors()
                 self.fuser.add_gps(reading.t, reading.lat, reading.lon, std, alt=reading.alt, alt_std=alt_std)
-            else:
-                self._feed_wheels(reading)
         return self.fuser.dropped == dropped
 
     def _feed_wheels(self, odometry: StampedTransform) -> None:
