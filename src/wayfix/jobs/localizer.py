@@ -10,7 +10,7 @@ from wayfix.errors import InputError, checked_pose, reading
 from wayfix.geometry.se2 import composed_rows, relative
 from wayfix.io.maps import load_map
 from wayfix.localization.status import Estimate
-from wayfix.localization.tracker import Tracker
+from wayfix.localization.tracker import MapTracker
 from wayfix.maps.grid import FREE, OCCUPIED, OccupancyGrid
 from wayfix.numerics.matrix3 import turning
 from wayfix.registration.front_end import FrontEnd
@@ -79,8 +79,8 @@ class Localizer:
         if keep_pose:
             self._tracker.take_over(before)
 
-    def _on(self, map: FilePath | OccupancyGrid) -> tuple[OccupancyGrid, Tracker]:
-        tracker = Tracker(grid := load_map(map), self.settings, self._threads, self._front)
+    def _on(self, map: FilePath | OccupancyGrid) -> tuple[OccupancyGrid, MapTracker]:
+        tracker = MapTracker(grid := load_map(map), self.settings, self._threads, self._front)
         coarse_map(tracker.matcher.walls)  # now, and not in the step that first searches
         return grid, tracker
 

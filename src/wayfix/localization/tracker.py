@@ -32,7 +32,7 @@ GAP = 3.0
 """Seconds between two scans that are a gap in the log."""
 
 
-class Tracker:
+class MapTracker:
     """The particle filter follows the leading place, and a Kalman filter each of the others."""
 
     def __init__(self, grid: OccupancyGrid, settings: Settings, threads: int | None, front: FrontEnd) -> None:
@@ -61,7 +61,7 @@ class Tracker:
             self._scattered = True
             self.cloud.scatter_everywhere()
 
-    def take_over(self, other: "Tracker") -> None:
+    def take_over(self, other: "MapTracker") -> None:
         """From a tracker on another map of the same frame: its leading place, if that is sure and lies on this map."""
         if not len(other.belief.places) or other.belief.places.item(WEIGHT) < TRACKING:
             return

@@ -70,7 +70,7 @@ class MapResult(Result):
         lines = [f"{summary['scans']:,} scans over {summary['distance']:,.0f} m; {summary['loops']:,} loop closures."]
         for log in summary["logs"]:
             if log["placed"]:
-                lines.append("  {} starts at {:.2f},{:.2f},{:.3f}".format(log["name"], *log["start"]))
+                lines.append("  {} starts at {:z.2f},{:z.2f},{:z.3f}".format(log["name"], *log["start"]))
         return [*lines, *self._notes(), *summary["doubts"], self._verdict()]
 
     def page(self) -> Page:
