@@ -205,7 +205,7 @@ class _Chords:
 
     def _change(self, rows: Array, values: Array) -> Array:
         """From the first line to the second. A line points along the mean heading over its distance, not its time."""
-        return np.diff(np.average(values, 0, self.legs[..., rows]), axis=0)[0]
+        return np.diff(np.average(values, 0, self.legs[..., rows] + 1e-9), axis=0)[0]
 
 
 def _velocity_fits(gps: Fixes, chords: _Chords) -> bool:
@@ -221,7 +221,7 @@ def _velocity_fits(gps: Fixes, chords: _Chords) -> bool:
 
 def _check_speed(wheels: Odometer, chords: _Chords | None, warnings: list[str]) -> None:
     t, speed = _sound(wheels.t, np.abs(wheels.speed), ACCEL_RANGE)
-    travelled = running_integral(t, speed)
+    t, travelled = np.ascontiguousarray(t), running_integral(t, speed)
     # Wheels that read nothing while the GPS moves are dead, and say nothing of their unit.
     if chords and (usable := chords.long & chords.within(t[speed > STILL])).sum() >= _FEWEST_CHORDS:
         rolled = np.diff(np.interp(chords.t[:2, usable], t, travelled), axis=0)[0]
@@ -243,16 +243,24 @@ def _check_speed(wheels: Odometer, chords: _Chords | None, warnings: list[str]) 
         raise InputError(f"{wheels.source}: the speed reaches {top:.0f}; give it in m/s, or give --speed-unit km/h")
 
 
-def _check_clock(what: str, seen: Array, misfits: Callable[[float], Array], reach: float) -> None:
-    """Clocks may overlap and still differ, as GPS time does from UTC by 18 s. The readings then match once shifted."""
+def _check_clock(what: str, seen: Array, misfits: Callable[[float], Array], reach: float, floor: float) -> None:
+    """Clocks may overlap and still differ, as GPS time does from UTC by 18 s. The readings then match once shifted.
+
+    A misfit below the `floor` means nothing.
+    """
     if len(seen) < 2 * _FEWEST_CHORDS:
         return
 
     def misfit(offset: float) -> float:
-        return float(np.abs(misfits(offset)).mean())
+        return float(misfits(offset).mean() + floor)
 
+    near, spread = best_offset(misfit, 1.0, 0.5), np.abs(seen - seen.mean()).mean()
+    given = misfit(near)
+    # Nothing fits clearly better than what already fits at a minimum, or than what has no features to fit.
+    if (CLEARLY * given < spread and given <= min(misfit(near - 1), misfit(near + 1))) or spread < CLEARLY * floor:
+        return
     offset = best_offset(misfit, reach, 0.5)
-    if CLEARLY * misfit(offset) < min(misfit(best_offset(misfit, 1.0, 0.5)), np.abs(seen - seen.mean()).mean()):
+    if CLEARLY * misfit(offset) < min(given, spread):
         raise InputError(
             f"{what} matches the GPS's only if about {offset:g} s is added to the GPS's times; "
             "give them one clock, or set fuse.gps_clock_offset"
@@ -267,9 +275,9 @@ def _check_speed_clock(source: str, t: Array, travelled: Array, chords: _Chords)
 
     def misfits(offset: float) -> Array:
         rolled = alignment.reported(offset)  # in any unit
-        return np.abs(rolled * lengths.sum() / (rolled.sum() + 1e-9) - lengths) + _CHORD / 100
+        return np.abs(rolled * lengths.sum() / (rolled.sum() + 1e-9) - lengths)
 
-    _check_clock(f"{source}: its speed", lengths, misfits, reach)
+    _check_clock(f"{source}: its speed", lengths, misfits, reach, _CHORD / 100)
 
 
 def _check_level(imu: Imu, chords: _Chords) -> None:
@@ -294,6 +302,7 @@ def _check_turns(turning: _Turning, chords: _Chords | None, wheels: Odometer | N
     t, rates = _sound(turning.t, turning.rates, GYRO_RANGE)
     if len(t) < 2 or not rates.any():
         return
+    t = np.ascontiguousarray(t)  # or each interpolation copies it
     heading = running_integral(t, rates)
     seconds = t[np.flatnonzero(np.diff(np.floor(t), prepend=-np.inf))]
     steady = np.abs(np.diff(np.interp(seconds, t, heading))) / np.diff(seconds).clip(1)
@@ -309,13 +318,13 @@ def _check_turns(turning: _Turning, chords: _Chords | None, wheels: Odometer | N
     usable &= np.abs(chords.turns) < 2
 
     def misfits(offset: float, sign: int = 1) -> Array:
-        return np.abs(chords.unbiased(usable, sign * chords.sensed(usable, t, swept, offset))) + STILL
+        return np.abs(chords.unbiased(usable, sign * chords.sensed(usable, t, swept, offset)))
 
-    if usable.sum() >= _FEWEST_CHORDS and CLEARLY * (misfits(0, -1).mean() + STILL) < misfits(0).mean():
+    if usable.sum() >= _FEWEST_CHORDS and CLEARLY * (misfits(0, -1).mean() + 2 * STILL) < misfits(0).mean():
         raise InputError(
             f"{turning.source}: it turns left where the GPS turns right; a left turn must be positive about the up "
             "axis, along which an accelerometer at rest reads +9.8, or which --imu-mount gives"
         )
     reach = min(_LONGEST_OFFSET, np.ptp(t) / 3)
     usable &= chords.within(t, reach)
-    _check_clock(f"{turning.source}: its turning", chords.turns[usable], misfits, reach)
+    _check_clock(f"{turning.source}: its turning", chords.turns[usable], misfits, reach, STILL)
