@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from navigation.drives import SHARP, errors, feed, fused, moved, nees, readings, steady_drive
+from navigation.drives import SHARP, errors, feed, flight, fused, moved, nees, readings, steady_drive
 from scipy.spatial.transform import Rotation
 
 import wayfix
+from wayfix.calibration.drive_checks import checked
 from wayfix.core.drives import DriveLog, Imu
+from wayfix.settings.fuse import FuseSettings
 from wayfix.sim.vehicle import town_drive
 
 
@@ -86,9 +88,33 @@ def test_a_gyros_glitch_is_the_same_live_and_harmless(highway):
 
 
 @pytest.mark.parametrize("offset", [18, -18])
+def test_a_log_too_short_to_show_its_clock_is_not_trusted(offset):
+    drive = town_drive(100, seed=12)
+    result = fused(drive, gps=replace(drive.log.gps, t=drive.log.gps.t + offset), odometer=None)
+    assert result.lines()[-1].startswith("Do not trust") and "clocks differ" in result.lines()[-1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seconds", [35, 60])
+def test_a_short_flight_is_not_taken_for_a_wrong_clock(seed, seconds):
+    for size, std in [(60, 0.05), (30, 1)]:
+        log = flight(size, seed=seed, gps_std=std).log
+        for start in (0, 30, 60, 90):
+            parts = (part[(part.t > start) & (part.t < start + seconds)] for part in (log.gps, log.imu))
+            assert not checked(DriveLog(*parts), FuseSettings()).warnings
+
+
+@pytest.mark.parametrize("offset", [18, -18])
 def test_gps_time_beside_utc_is_refused_with_no_wheels(town, offset):
     with pytest.raises(wayfix.InputError, match=f"only if about {-offset} s"):
         fused(town, gps=replace(town.log.gps, t=town.log.gps.t + offset), odometer=None)
+
+
+@pytest.mark.parametrize("offset", [18, -18, 5])
+def test_on_a_straight_highway_the_accelerometer_shows_it(highway, offset):
+    gps = highway.log.gps
+    with pytest.raises(wayfix.InputError, match=f"acceleration matches the GPS's only if about {-offset} s"):
+        wayfix.fuse(gps=replace(gps, t=gps.t + offset), imu=highway.log.imu)
 
 
 @pytest.mark.parametrize("absent", ["", "odometer"])

@@ -42,6 +42,15 @@ class _Turning(NamedTuple):
     """For a rate in degrees."""
 
 
+class _Search(NamedTuple):
+    """For a clock's offset."""
+
+    reach: float
+    floor: float
+    """A misfit below this means nothing."""
+    clearly: float = CLEARLY
+
+
 def checked(log: DriveLog, options: FuseSettings) -> DriveLog:
     """The log without the sensors that hold nothing, and with the clock offset and mounts that the options give."""
     warnings = list(log.warnings)
@@ -65,6 +74,8 @@ def checked(log: DriveLog, options: FuseSettings) -> DriveLog:
     if imu:
         rates = np.nan_to_num(imu.gyro[:, :2]) @ up[:2] + imu.gyro[:, 2] * up[2]
         _check_turns(_Turning(imu.source, imu.t, rates, "give --gyro-unit deg/s"), chords, wheels or None)
+    if imu and chords and not wheels:
+        _check_push_clock(imu, up, chords)
     for warning in dict.fromkeys(warnings):
         notices.warning(warning)
     return replace(
@@ -178,6 +189,7 @@ class _Chords:
         knots = np.rint(np.linspace(rows[:2, kept], rows[1:, kept], 5)).astype(int)
         self.knots, self.legs = t[knots], np.abs(np.diff(places[knots], axis=0))
         """Each line's way in four legs, which follow its curves but also some of its noise: (5 or 4, 2, n)."""
+        self.seconds = seconds
         self.turns = wrap(np.diff(np.angle(self.lines), axis=0)[0])
         self.long = (np.abs(self.lines) > 0.5 * _CHORD).all(0)
 
@@ -188,6 +200,10 @@ class _Chords:
         gaps = np.append(0, np.cumsum(np.diff(t) > LONGEST_HOLD))
         before, after = (np.interp(end, t, gaps, -1, -2) for end in (self.t[0] - margin, self.t[2] + margin))
         return (before == after) & (before >= 0)
+
+    def independent(self, rows: Array) -> int:
+        """About how many of the chosen ones do not overlap."""
+        return len(np.unique(self.t[0, rows] // self.seconds))
 
     def sensed(self, rows: Array, t: Array, swept: Array, offset: float = 0.0) -> Array:
         """The turns from line to line by a gyro, whose heading's integral is `swept`, less any steady bias."""
@@ -243,11 +259,9 @@ def _check_speed(wheels: Odometer, chords: _Chords | None, warnings: list[str]) 
         raise InputError(f"{wheels.source}: the speed reaches {top:.0f}; give it in m/s, or give --speed-unit km/h")
 
 
-def _check_clock(what: str, seen: Array, misfits: Callable[[float], Array], reach: float, floor: float) -> None:
-    """Clocks may overlap and still differ, as GPS time does from UTC by 18 s. The readings then match once shifted.
-
-    A misfit below the `floor` means nothing.
-    """
+def _check_clock(what: str, seen: Array, misfits: Callable[[float], Array], search: _Search) -> None:
+    """Clocks may overlap and still differ, as GPS time does from UTC by 18 s. The readings then match once shifted."""
+    reach, floor, clearly = search
     if len(seen) < 2 * _FEWEST_CHORDS:
         return
 
@@ -260,7 +274,7 @@ def _check_clock(what: str, seen: Array, misfits: Callable[[float], Array], reac
     if (CLEARLY * given < spread and given <= min(misfit(near - 1), misfit(near + 1))) or spread < CLEARLY * floor:
         return
     offset = best_offset(misfit, reach, 0.5)
-    if CLEARLY * misfit(offset) < min(given, spread):
+    if clearly * misfit(offset) < min(given, spread):
         raise InputError(
             f"{what} matches the GPS's only if about {offset:g} s is added to the GPS's times; "
             "give them one clock, or set fuse.gps_clock_offset"
@@ -277,7 +291,54 @@ def _check_speed_clock(source: str, t: Array, travelled: Array, chords: _Chords)
         rolled = alignment.reported(offset)  # in any unit
         return np.abs(rolled * lengths.sum() / (rolled.sum() + 1e-9) - lengths)
 
-    _check_clock(f"{source}: its speed", lengths, misfits, reach, _CHORD / 100)
+    _check_clock(f"{source}: its speed", lengths, misfits, _Search(reach, _CHORD / 100))
+
+
+def _check_push_clock(imu: Imu, up: Array, chords: _Chords) -> None:
+    """On a straight, only changes of acceleration show the clocks. The gyro takes the slope out of the force."""
+    t, angles = _integrals(imu.t, imu.gyro, GYRO_RANGE)
+    felt, speeds = _integrals(imu.t, imu.accel, ACCEL_RANGE)
+    middles, spans = chords.t[1], np.diff(chords.t, axis=0)
+    later = np.searchsorted(middles, middles + spans[1]).clip(max=len(middles) - 1)
+    paired = chords.long & chords.long[later] & (np.abs(middles[later] - middles - spans[1]) <= 0.5)
+    if min(len(t), len(felt)) < 2 or chords.independent(paired) < 2 * _FEWEST_CHORDS:
+        return
+    if np.percentile(np.abs(chords.turns[paired]), 80) > FIRST_TILT:
+        return
+    leaning = GRAVITY * np.cross(_integrals(t, angles, np.inf)[1], up)
+    ways = [
+        (times, np.ascontiguousarray(_integrals(times, part, np.inf)[1].T))
+        for times, part in ((felt, speeds), (t, leaning))
+    ]
+
+    def jerks(distances: Array) -> Array:
+        gains = np.diff(distances / spans, axis=-2)[..., 0, :]
+        return gains[..., later] - gains
+
+    seen = jerks(np.abs(chords.lines))
+
+    def misfits(offset: float) -> Array:
+        ends = chords.t + offset
+        rows = paired & (ends[0] >= max(t[0], felt[0])) & (ends[2, later] <= min(t[-1], felt[-1]))
+        if 2 * rows.sum() < paired.sum():
+            return np.full(1, np.inf)
+        places = np.sum([[np.interp(ends, times, axis) for axis in way] for times, way in ways], axis=0)
+        sensed, ours = jerks(np.diff(places, axis=1))[:, rows], seen[rows] - seen[rows].mean()
+        sensed -= sensed.mean(1, keepdims=True)
+        forward = sensed @ ours - up * (up @ sensed @ ours)
+        return np.abs(ours - forward @ sensed / (np.linalg.norm(forward) + 1e-12))
+
+    reach = min(_LONGEST_OFFSET, np.ptp(t) / 2)
+    _check_clock(f"{imu.source}: its acceleration", seen[paired], misfits, _Search(reach, 2 * STILL))
+
+
+def _integrals(t: Array, vectors: Array, limit: float) -> tuple[Array, Array]:
+    """The times of the sound rows, and the running integrals of their departures from the mean."""
+    sound = (np.abs(vectors) <= limit).all(1)
+    t, vectors = t[sound], vectors[sound]
+    if len(t) < 2:
+        return t, vectors
+    return t, np.column_stack([running_integral(t, axis - axis.mean()) for axis in vectors.T])
 
 
 def _check_level(imu: Imu, chords: _Chords) -> None:
@@ -318,13 +379,21 @@ def _check_turns(turning: _Turning, chords: _Chords | None, wheels: Odometer | N
     usable &= np.abs(chords.turns) < 2
 
     def misfits(offset: float, sign: int = 1) -> Array:
-        return np.abs(chords.unbiased(usable, sign * chords.sensed(usable, t, swept, offset)))
+        rows = usable & (chords.t[0] + offset >= t[0]) & (chords.t[2] + offset <= t[-1])
+        if 3 * rows.sum() < 2 * usable.sum():
+            return np.full(1, np.inf)
+        # Against the turns that there are in those rows, since straights fit at any offset.
+        left = np.abs(chords.unbiased(rows, sign * chords.sensed(rows, t, swept, offset)))
+        return left * (chords.turns[usable].std() + STILL) / (chords.turns[rows].std() + STILL)
 
-    if usable.sum() >= _FEWEST_CHORDS and CLEARLY * (misfits(0, -1).mean() + 2 * STILL) < misfits(0).mean():
+    if usable.sum() < _FEWEST_CHORDS:
+        return
+    if CLEARLY * (misfits(0, -1).mean() + 2 * STILL) < misfits(0).mean():
         raise InputError(
             f"{turning.source}: it turns left where the GPS turns right; a left turn must be positive about the up "
             "axis, along which an accelerometer at rest reads +9.8, or which --imu-mount gives"
         )
     reach = min(_LONGEST_OFFSET, np.ptp(t) / 3)
-    usable &= chords.within(t, reach)
-    _check_clock(f"{turning.source}: its turning", chords.turns[usable], misfits, reach, STILL)
+    # Few turns match at some offset by chance, so they have to match all the better.
+    clearly = CLEARLY * np.sqrt(max(2 * _FEWEST_CHORDS / max(chords.independent(usable), 1), 1))
+    _check_clock(f"{turning.source}: its turning", chords.turns[usable], misfits, _Search(reach, STILL, clearly))

@@ -70,11 +70,10 @@ def _misses(watch: ClockWatch, since: float, late: float) -> tuple[float, float]
 
 
 @lean_routine
-def clock_step(watch: ClockWatch, since: float, variance: float, can_wait: bool) -> float:
+def clock_step(watch: ClockWatch, since: float, can_wait: bool) -> float:
     """By how many seconds the fixes rejected `since` are stamped late, or 0 if a shift of place explains them better.
 
-    `variance` is what the track's own error and the fixes' add up to. On a straight, both explain them alike, and that
-    is enough only if the verdict cannot wait.
+    On a straight, both explain them alike, and that is enough only if the verdict cannot wait.
     """
     best, least, reach = 0.0, np.inf, int(0.5 * _KEPT * priors.CORRELATION_TIME / priors.WHEEL_LAG)
     for k in range(-reach, reach + 1):
@@ -82,5 +81,5 @@ def clock_step(watch: ClockWatch, since: float, variance: float, can_wait: bool)
         if square < least:
             best, least = k * priors.WHEEL_LAG, square
     unmoved, shifted = _misses(watch, since, 0.0)
-    fits = priors.MARGIN * least < shifted if can_wait else least < 2 * (shifted + variance)
+    fits = priors.MARGIN * least < shifted if can_wait else least < 2 * shifted
     return best if fits and priors.SURPRISE * least < unmoved < np.inf else 0.0

@@ -16,6 +16,7 @@ from wayfix.navigation.fixes import expect_fix
 from wayfix.navigation.hypothesis import look_ahead, take_up
 from wayfix.navigation.memory import (
     CLOCK_FAULT,
+    COASTING,
     FOLLOWED,
     GPS_FAULT,
     REJECTED,
@@ -65,7 +66,6 @@ class Trial(NamedTuple):
 
     misfit: float
     miss: Vector3
-    variance: float
     moving: bool
     """Too fast to have stood since the fix before."""
 
@@ -84,9 +84,8 @@ def trial(work: WorkRecord, spare: MotionHypothesis, step: FilterStep, setup: Fi
         np.sqrt(priors.MARGIN * level_variance(w.covariance, VELOCITY)),
         2 * priors.GRIP * step.fix.interval,
     )
-    moving = np.hypot(east, north) > doubt + braking
-    variance = level_variance(w.output_covariance, 0) + 2 * step.fix.std[0] ** 2
-    return Trial(misfit, (w.innovation[0, 0], w.innovation[0, 1], 0.0), variance, moving)
+    moving = np.hypot(east, north) > doubt + braking * (spare.kind == COASTING)
+    return Trial(misfit, (w.innovation[0, 0], w.innovation[0, 1], 0.0), moving)
 
 
 @lean_routine
@@ -141,8 +140,8 @@ def judge(monitor: FixMonitor, step: FilterStep, setup: FilterSetup, seen: Trial
     """The verdict on the step's fix, from the leader's trial, and whether any hypothesis `explained` it."""
     fix, miss, waited = step.fix, seen.miss, step.fix.t - monitor.used_t
     far = dot(miss, miss) > priors.SURPRISE * fix.std[0] ** 2
-    if fix.repeats and (seen.moving or (far and monitor.verdict == STALE)):
-        return STALE
+    if fix.repeats and (seen.moving or (far and monitor.verdict in (STALE, UNUSED))):
+        return STALE if far else UNUSED  # a coarse fix repeats for a while too
     at_other = far and length(plus(miss, -1.0, read(monitor.other))) < 0.5 * length(miss)
     if explained and not (at_other and monitor.verdict == REJECTED and not monitor.followed):
         # Agreement builds up while fixes come, and fades while they do not.
@@ -161,7 +160,7 @@ def judge(monitor: FixMonitor, step: FilterStep, setup: FilterSetup, seen: Trial
     note_rejected(monitor.watch, fix)
     patient, late = waited < trust and seen.misfit > priors.SURPRISE, 0.0
     if monitor.mended_t < monitor.used_t and waited > priors.LONGEST_HOLD:
-        late = clock_step(monitor.watch, monitor.used_t, seen.variance, patient)
+        late = clock_step(monitor.watch, monitor.used_t, patient)
     if late != 0:
         step.clock_step, monitor.mended_t, monitor.trust = late, step.t, 0.0
     if patient or late != 0:

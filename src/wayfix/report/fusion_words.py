@@ -37,7 +37,7 @@ def verdict(summary: Mapping[str, Any]) -> str:
 
 def distrust(summary: Mapping[str, Any]) -> str:
     when = _when(summary["unexplained"], summary["start"])
-    return f"Do not trust the track {when}: the sensors disagree there, and no model explains it."
+    return f"Do not trust the track {when}: the sensors disagree there, as when one fails or their clocks differ."
 
 
 def fault_lines(summary: Mapping[str, Any]) -> list[str]:
