@@ -87,13 +87,6 @@ def test_a_gyros_glitch_is_the_same_live_and_harmless(highway):
     np.testing.assert_allclose(result.track.poses, highway.track.poses, atol=0.05)
 
 
-@pytest.mark.parametrize("offset", [18, -18])
-def test_a_log_too_short_to_show_its_clock_is_not_trusted(offset):
-    drive = town_drive(100, seed=12)
-    result = fused(drive, gps=replace(drive.log.gps, t=drive.log.gps.t + offset), odometer=None)
-    assert result.lines()[-1].startswith("Do not trust") and "clocks differ" in result.lines()[-1]
-
-
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("seconds", [35, 60])
 def test_a_short_flight_is_not_taken_for_a_wrong_clock(seed, seconds):

@@ -174,17 +174,19 @@ class _Chords:
     """Pairs of straight lines in a row between fixes, long enough for the GPS's error not to matter."""
 
     def __init__(self, gps: Fixes) -> None:
-        gps = gps[np.unique(np.floor(2 * gps.t), return_index=True)[1]]
-        east, north = LocalFrame(gps.lat[0], gps.lon[0]).to_local(gps.lat, gps.lon)
-        t, places = gps.t, east + 1j * north
+        _, starts, counts = np.unique(np.floor(gps.t), return_index=True, return_counts=True)
+        columns = gps.t - gps.t[0], gps.lat, np.unwrap(gps.lon, period=360)
+        t, lat, lon = (np.add.reduceat(column, starts) / counts for column in columns)  # each second's mean is quieter
+        east, north = LocalFrame(lat[0], lon[0]).to_local(lat, lon)
+        t, places = t + gps.t[0], east + 1j * north
         first = np.arange(0, len(t), len(t) // _MOST_CHORDS + 1)
         for seconds in (2, 4, 8, 16, 32):
-            second = np.searchsorted(t, t[first] + seconds).clip(max=len(t) - 1)
+            second = np.searchsorted(t, t[first] + seconds - 0.5).clip(max=len(t) - 1)
             if np.percentile(np.abs(places[second] - places[first]), 60) > _CHORD:
                 break
-        rows = np.array([first, second, np.searchsorted(t, t[second] + seconds).clip(max=len(t) - 1)])
+        rows = np.array([first, second, np.searchsorted(t, t[second] + seconds - 0.5).clip(max=len(t) - 1)])
         spans, lines = np.diff(t[rows], axis=0), np.diff(places[rows], axis=0)
-        kept = ((spans >= seconds) & (spans < 2 * seconds + 2)).all(0)
+        kept = ((spans >= seconds - 0.5) & (spans < 2 * seconds + 2)).all(0)
         self.t, self.lines = t[rows][:, kept], lines[:, kept]
         knots = np.rint(np.linspace(rows[:2, kept], rows[1:, kept], 5)).astype(int)
         self.knots, self.legs = t[knots], np.abs(np.diff(places[knots], axis=0))
@@ -299,7 +301,7 @@ def _check_push_clock(imu: Imu, up: Array, chords: _Chords) -> None:
     t, angles = _integrals(imu.t, imu.gyro, GYRO_RANGE)
     felt, speeds = _integrals(imu.t, imu.accel, ACCEL_RANGE)
     middles, spans = chords.t[1], np.diff(chords.t, axis=0)
-    later = np.searchsorted(middles, middles + spans[1]).clip(max=len(middles) - 1)
+    later = np.searchsorted(middles, middles + spans[1] - 0.5).clip(max=len(middles) - 1)
     paired = chords.long & chords.long[later] & (np.abs(middles[later] - middles - spans[1]) <= 0.5)
     if min(len(t), len(felt)) < 2 or chords.independent(paired) < 2 * _FEWEST_CHORDS:
         return
