@@ -18,7 +18,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 from numba.core.base import BaseContext
-from numba.core.caching import FunctionCache, NullCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.ccallback import CFunc
 from numba.core.compiler import CompileResult
 from numba.core.typing import Signature
@@ -26,12 +26,14 @@ from numba.extending import register_jitable
 from platformdirs import user_cache_dir
 
 from wayfix.console import notices
+from wayfix.numerics.pipeline import Pipeline
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Everything in `fastmath` but the assumption that NaN and infinity never occur: real scans hold both.
 REORDER = {"contract", "reassoc", "nsz", "arcp"}
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+_JIT = {**_OPTIONS, "pipeline_class": Pipeline, "no_cfunc_wrapper": True}
 _SOURCES = Path(__file__).parents[2]
 
 
@@ -63,8 +65,42 @@ def _fingerprint(module: str) -> str:
     return hashlib.sha256("".join(parts).encode()).hexdigest()[:16]
 
 
+def _root() -> str:
+    return numba.config.CACHE_DIR or user_cache_dir("wayfix")
+
+
+class _Locator:
+    """Where a function's code is kept. Unlike Numba's own, it reads a folder that it cannot write, and ignores the
+    source's time, which copying an image may change."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._folder, self._line = Path(_root(), _fingerprint(function.__module__)), function.__code__.co_firstlineno
+
+    @classmethod
+    def from_function(cls, function: Callable[..., object], _: str) -> "_Locator":
+        return cls(function)
+
+    def ensure_cache_path(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def get_cache_path(self) -> str:
+        return str(self._folder)
+
+    def get_source_stamp(self) -> str:
+        return self._folder.name
+
+    def get_disambiguator(self) -> str:
+        return str(self._line)
+
+
+class _Storage(CompileResultCacheImpl):
+    _locator_classes = (_Locator,)
+
+
 class _Cache(FunctionCache):
     """A cache that is damaged or cannot be written only costs the time to compile."""
+
+    _impl_class = _Storage
 
     def load_overload(self, signature: Signature, context: BaseContext) -> CompileResult | None:
         try:
@@ -75,17 +111,11 @@ class _Cache(FunctionCache):
             return None
 
     def save_overload(self, signature: Signature, result: CompileResult) -> None:
-        with suppress(OSError, EOFError, UnpicklingError):
-            super().save_overload(signature, result)
-
-
-@cache
-def _is_writable(folder: Path) -> bool:
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-        return True
-    return False
+        try:
+            with suppress(EOFError, UnpicklingError):
+                super().save_overload(signature, result)
+        except OSError:
+            _warn_of(_root())
 
 
 @cache
@@ -93,59 +123,60 @@ def _warn_of(folder: str) -> None:
     notices.warning(f"{folder} cannot be written, so every run compiles; set NUMBA_CACHE_DIR to a folder that can")
 
 
-def _cache_of(function: Callable[..., object]) -> FunctionCache | NullCache:
-    chosen = numba.config.CACHE_DIR
-    root = chosen or user_cache_dir("wayfix")
-    if not _is_writable(folder := Path(root, _fingerprint(function.__module__))):
-        _warn_of(root)
-        return NullCache()  # Numba's other places are not named after the imports, so they could go stale
-    numba.config.CACHE_DIR = str(folder)  # read once, as the cache is made
-    try:
-        return _Cache(function)
-    finally:
-        numba.config.CACHE_DIR = chosen
+def cache_folder() -> Path:
+    """Where compiled code is kept. Raises OSError if it cannot be written."""
+    Path(_root()).mkdir(parents=True, exist_ok=True)
+    TemporaryFile(dir=_root()).close()
+    return Path(_root())
 
 
 def _cached(function: F, **options: object) -> F:
     dispatcher = numba.njit(nogil=True, **options)(function)
-    dispatcher._cache = _cache_of(function)
+    dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
 
 
 def kernel(function: F) -> F:
     """Compile on first call, cache on disk, and release the GIL."""
-    return _cached(function, **_OPTIONS)
+    return _cached(function, **_JIT)
 
 
 def summing_kernel(function: F) -> F:
     """A `kernel` that may reorder its arithmetic, which lets a loop that sums use vector instructions."""
-    return _cached(function, **{**_OPTIONS, "fastmath": REORDER})
+    return _cached(function, **{**_JIT, "fastmath": REORDER})
 
 
 def lean_kernel(function: F) -> F:
     """A `kernel` that makes no arrays. It counts no references, so it compiles sooner and passes tuples cheaply."""
-    return _cached(function, _nrt=False, no_cfunc_wrapper=True, **_OPTIONS)
+    return _cached(function, _nrt=False, **_JIT)
 
 
 def lean_routine(function: F) -> F:
     """A part of `lean_kernel`s, which Python cannot call. It compiles once, however deep the calls to it lie."""
-    return cast(F, numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(_nrt=False, no_cpython_wrapper=True, **_JIT)(function))
 
 
 def routine(function: F) -> F:
     """Compile with the kernels that call it. Unlike a `helper` it need not be inlined, so it compiles quickly."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    return cast(F, register_jitable(**_JIT)(function))
+
+
+def summing_routine(function: F) -> F:
+    """A `routine` that may reorder its arithmetic."""
+    return cast(F, register_jitable(**{**_JIT, "fastmath": REORDER})(function))
 
 
 def helper(function: F) -> F:
     """Plain Python when called from Python; inside a kernel, compiled and inlined so that the loop can vectorize."""
-    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, **_JIT)(function))
 
 
 def callback(signature: Signature, function: Callable[..., object]) -> CFunc:
     """Compile now to a cached C function, for engines that take a model by its address."""
-    compiled = CFunc(function, (signature.args, signature.return_type), locals={}, options=dict(_OPTIONS))
-    compiled._cache = _cache_of(function)
+    compiled = CFunc(
+        function, (signature.args, signature.return_type), locals={}, options=dict(_OPTIONS), pipeline_class=Pipeline
+    )
+    compiled._cache = _Cache(function)
     compiled.compile()
     return compiled
 

@@ -8,7 +8,7 @@ from wayfix.filters.kalman.pose import update_covariance
 from wayfix.geometry.se2 import wrap
 from wayfix.maps.raycast import i32, u32
 from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE
-from wayfix.numerics.compiled import summing_kernel
+from wayfix.numerics.compiled import summing_kernel, summing_routine
 from wayfix.numerics.elementary import f32, sincos
 from wayfix.numerics.matrix3 import ZERO, Matrix3, applied, scaled
 from wayfix.registration import surfels as columns
@@ -63,7 +63,7 @@ def scratch() -> Array:
     return np.zeros(ROWS * MOST_BEAMS, f32)
 
 
-@summing_kernel
+@summing_routine
 def associate(surface: Surface, beams: Array, pose: Pose, noise: Noise, work: Array) -> None:
     """Find each end point's surfel, with its normal and its signed RESIDUAL along that.
 
@@ -124,7 +124,7 @@ def associate(surface: Surface, beams: Array, pose: Pose, noise: Noise, work: Ar
         work[VARIANCE + b] = variance + f32(BEARING_STD**2) * ranges[b] * ranges[b]
 
 
-@summing_kernel
+@summing_routine
 def grade(beams: Array, work: Array) -> tuple[float, float]:
     """After `associate`: fill each beam's GRADE, and give a Match's hits and residual."""
     count, ranges = min(beams.shape[1], MOST_BEAMS), beams[RANGE]
