@@ -69,6 +69,7 @@ from .jobs.track import track as track
 from .jobs.track_many import MultiTrackResult as MultiTrackResult
 from .jobs.tune.job import tune as tune
 from .jobs.tune.result import Tuning as Tuning
+from .jobs.warm import warm as warm
 from .localization.status import Cause as Cause
 from .localization.status import Estimate as Estimate
 from .maps.grid import OccupancyGrid as OccupancyGrid

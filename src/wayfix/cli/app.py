@@ -30,6 +30,7 @@ COMMANDS = {
     "solve": "Solve an MDP or POMDP, with bounds on the policy's value.",
     "tune": "Learn a robot's settings from its own logs.",
     "batch": "Run many logs, seeds or settings, here or on a cluster.",
+    "warm": "Compile ahead, so that no first run waits.",
 }
 
 app = App(

@@ -98,6 +98,18 @@ class Fuser:
         """The sensors' errors, each with its standard deviation."""
         return learned(self._navigator) if self.estimate() else {}
 
+    @staticmethod
+    def warm() -> None:
+        """Compile or load all that a `Fuser` calls, so that no later reading waits for it."""
+        for local in (True, False):
+            fuser = Fuser(local=local)
+            for t in np.arange(0, 3, 0.1).tolist():
+                fuser.add_imu(t, (0, 0, 0), (0, 0, 9.8))
+                fuser.add_odometer(t, 1.0, 0.0)
+                if not local:
+                    fuser.add_gps(t, 48 + 1e-5 * t, 11.0)
+                fuser.estimate()
+
     def add_imu(self, t: float, gyro: ArrayLike | None = None, accel: ArrayLike | None = None) -> bool:
         """Three turn rates and three specific forces, in the IMU's own frame."""
         return self._backlog.add(IMU, _numbers((t, *_vector(gyro, "gyro"), *_vector(accel, "accel"))))

@@ -19,9 +19,9 @@ from wayfix.geometry.se3 import Transform, compose, invert
 from wayfix.io.ros import packing
 from wayfix.io.ros.messages import StampedTransform, decoder
 from wayfix.io.ros.tf import Chain
-from wayfix.navigation.fuser import VehicleEstimate
+from wayfix.navigation.fuser import Fuser, VehicleEstimate
 from wayfix.ros.health import SILENCE, Health, HealthTopics
-from wayfix.ros.live_fusion import FusedState, LiveFusion, Reading, warm
+from wayfix.ros.live_fusion import FusedState, LiveFusion, Reading
 from wayfix.ros.node import BACKLOG, BaseNode, best_effort, drain
 from wayfix.ros.parameters import ekf_setup, without_bad
 from wayfix.ros.warming import load
@@ -49,7 +49,7 @@ class FuseNode(BaseNode):
             notices.info(f"These parameters have no effect here: {', '.join(setup.unused)}")
         self._health = HealthTopics(self, "fusion")
         self._health.publish(Health("lost", "the node is starting", {}))
-        load(warm)
+        load(Fuser.warm)
         self._fusion = LiveFusion(self._options, self._settings)
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
         self._filtered = self.create_publisher(Odometry, "odometry/filtered", 10)

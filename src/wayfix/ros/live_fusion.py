@@ -191,18 +191,6 @@ class LiveFusion:
         self.fuser.add_odometer(t, speed, turn_rate if self._options.use_odometry_turn_rate else None)
 
 
-def warm() -> None:
-    """Compile or load all that a live filter calls."""
-    for local in (True, False):
-        fuser = Fuser(local=local)
-        for t in np.arange(0, 3, 0.1).tolist():
-            fuser.add_imu(t, (0, 0, 0), (0, 0, 9.8))
-            fuser.add_odometer(t, 1.0, 0.0)
-            if not local:
-                fuser.add_gps(t, 48 + 1e-5 * t, 11.0)
-            fuser.estimate()
-
-
 def _sensor(reading: Reading) -> tuple[type, str]:
     """A twist is in the child's frame."""
     return type(reading), reading.child if isinstance(reading, StampedTransform) else reading.frame

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib.metadata import version
-from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,7 +26,7 @@ from wayfix.typedefs import FilePath
 MAX_RUNS = 1_000_000
 OUTCOME_FORMAT = 2
 """Runs that were recorded in another format are done again."""
-JOBS = [name for name in dir(wayfix) if name != "batch" and find_spec(f"wayfix.jobs.{name}")]
+JOBS = ("demo", "fuse", "landmarks", "localize", "map", "plan", "simulate", "solve", "survey", "track", "tune")
 _PLACEHOLDER = re.compile(r"\{(folder|name|stem)\}")
 _ENDINGS = re.compile(r"(?<=.)\.\w+(\.(gz|bz2|xz|zstd?|active))?$")
 
