@@ -333,6 +333,9 @@ def test_localize_takes_gyro_and_wheels_as_its_odometry(tmp_path):
     result = wayfix.localize(tmp_path / "bag", grid, truth.poses[0], reference=truth, settings={"log": {"gyro": True}})
     assert result.summary["rmse"] < 0.08
     assert np.array_equal(result.run.odometry, [scan.odometry for scan in fused])
+    # The wheels turn too little, and the gyro does not.
+    tuned = wayfix.tune(tmp_path / "bag", grid, truth.poses[0], settings={"log": {"gyro": True}}).settings
+    assert tuned.log.gyro and tuned.motion.turn_scale == pytest.approx(1, abs=0.1)
 
 
 def test_the_gps_study(command, open_report, capsys):

@@ -87,7 +87,9 @@ class Common:
 
 @Parameter(name="*", group="Reading a laser log")
 @dataclass(frozen=True, kw_only=True)
-class LogFlags:
+class ScanFlags:
+    """For a command that takes only the laser from a log."""
+
     scan_topic: tuple[str, ...] | None = None
     """The LaserScan topic; repeat it for two lasers."""
     odom_topic: str | None = None
@@ -96,14 +98,10 @@ class LogFlags:
     """The fixed frame of odometry."""
     base_frame: str | None = None
     """The robot's frame."""
-    mount: Numbers = None
-    """The laser's X,Y,YAW on the base, in place of the log's own."""
     min_range: float | None = None
     """Leave out nearer readings, in metres."""
     max_range: float | None = None
     """Leave out farther readings, in metres."""
-    gyro: bool | None = None
-    """Fuse the bag's IMU with the wheels, and use that as odometry."""
 
     def changes(self) -> dict[str, object]:
         return {
@@ -111,11 +109,21 @@ class LogFlags:
             "log.odometry_topic": self.odom_topic,
             "log.odometry_frame": self.odom_frame,
             "log.base_frame": self.base_frame,
-            "log.mount": numbers(self.mount, "--mount", "X,Y,YAW"),
             "log.range_min": self.min_range,
             "log.range_max": self.max_range,
-            "log.gyro": self.gyro,
         }
+
+
+@Parameter(name="*", group="Reading a laser log")
+@dataclass(frozen=True, kw_only=True)
+class LogFlags(ScanFlags):
+    mount: Numbers = None
+    """The laser's X,Y,YAW on the base, in place of the log's own."""
+    gyro: bool | None = None
+    """Fuse the bag's IMU with the wheels, and use that as odometry."""
+
+    def changes(self) -> dict[str, object]:
+        return super().changes() | {"log.mount": numbers(self.mount, "--mount", "X,Y,YAW"), "log.gyro": self.gyro}
 
 
 DEFAULTS, AS_RECORDED = Common(), LogFlags()

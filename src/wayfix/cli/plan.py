@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Literal
 
-from wayfix.cli.common import DEFAULTS, Common, Numbers, numbers
+from wayfix.cli.common import AS_RECORDED, DEFAULTS, Common, Numbers, ScanFlags, numbers
 from wayfix.cli.robot import USUAL, RobotFlags
 
 
@@ -18,6 +18,7 @@ def plan(
     nodes: int | None = None,
     trials: int | None = None,
     robot: RobotFlags = USUAL,
+    reading: ScanFlags = AS_RECORDED,
     common: Common = DEFAULTS,
 ) -> None:
     """Plan a route on which the robot stays localized, and write it to route.csv, and for Nav2.
@@ -49,4 +50,4 @@ def plan(
     ends = numbers(start, "--start", "X,Y"), numbers(goal, "--goal", "X,Y")
     options: dict[str, object] = {"objective": objective, "sampling": sampling, "nodes": nodes, "trials": trials}
     options |= {"start_yaw": start_yaw, "goal_yaw": goal_yaw}
-    common.run("plan", plan, map, *ends, **options, **robot.options())
+    common.run("plan", plan, map, *ends, **options, changes=reading.changes(), **robot.options())

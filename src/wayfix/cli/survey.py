@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from wayfix.cli.common import DEFAULTS, Common
+from wayfix.cli.common import AS_RECORDED, DEFAULTS, Common, ScanFlags
 from wayfix.cli.robot import USUAL, RobotFlags
 
 
@@ -11,6 +11,7 @@ def survey(
     route: Path | None = None,
     spacing: float | None = None,
     robot: RobotFlags = USUAL,
+    reading: ScanFlags = AS_RECORDED,
     common: Common = DEFAULTS,
 ) -> None:
     """Show where a sensor can localize on a map, and in which direction it cannot.
@@ -26,4 +27,4 @@ def survey(
     """
     from wayfix.jobs.survey import survey
 
-    common.run("survey", survey, map, route=route, spacing=spacing, **robot.options())
+    common.run("survey", survey, map, route=route, spacing=spacing, changes=reading.changes(), **robot.options())

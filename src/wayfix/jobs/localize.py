@@ -17,8 +17,9 @@ from wayfix.errors import InputError
 from wayfix.evaluation.accuracy import Errors, compare
 from wayfix.evaluation.map_changes import MapChanges, map_changes
 from wayfix.geometry.se2 import compose
-from wayfix.io.logs import open_log, read_initial_poses, read_recorded_map, read_reference
+from wayfix.io.logs import read_initial_poses, read_recorded_map, read_reference
 from wayfix.io.maps import load_map, map_files
+from wayfix.jobs.laser_logs import open_scans, say_choices
 from wayfix.jobs.replay import replay
 from wayfix.jobs.result import Result, concluded, paths_among, pose_columns
 from wayfix.localization.run import LOST, TRACKING, LocalizationRun
@@ -169,15 +170,10 @@ def localize(
     begin = {"start.method": start, "start.pose": UNSET} if isinstance(start, str) else {"start.pose": start}
     settings = resolve(settings, {"seed": seed, **begin, **changes})
     map = read_recorded_map(log) if map is None else map
-    grid, scans = load_map(map), open_log(log, settings.log)
-    if settings.log.gyro:
-        from wayfix.jobs.fused_odometry import with_fused_odometry
-
-        scans = with_fused_odometry(log, scans, settings)
+    grid, scans = load_map(map), open_scans(log, settings)
     truth = None if reference is None else read_reference(reference, log, settings.log)
     given = read_initial_poses(log) if settings.start.pose is None and settings.start.method == "initialpose" else []
-    if scans.choices:
-        notices.info("Using " + "; ".join(f"{what}: {choice}" for what, choice in scans.choices.items()))
+    say_choices(scans)
 
     run = replay(scans, grid, settings, threads, given)
 

@@ -76,7 +76,7 @@ class LoadedRobot:
             from wayfix.calibration.optics_fit import optics_of
             from wayfix.io.logs import open_log
 
-            log = open_log(options.like, settings.log)
+            log = open_log(options.like, resolve(settings, {"log.mount": options.mount}).log)
             optics, notes = optics_of(log, Footprint.of(settings.planner).radius)
             taken = {f"planner.{name}": value or None for name, value in optics._asdict().items()}
             settings, files = options.applied_to(resolve(settings, taken)), (*files, *log.files)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayfix.console import notices, progress
+from wayfix.console import progress
 from wayfix.core.relations import Relations
 from wayfix.core.scans import LaserLog
 from wayfix.core.trajectory import Trajectory
@@ -15,7 +15,8 @@ from wayfix.errors import InputError
 from wayfix.evaluation.accuracy import compare
 from wayfix.evaluation.relations import relation_errors
 from wayfix.geometry.se2 import compose
-from wayfix.io.logs import open_log, read_reference
+from wayfix.io.logs import read_reference
+from wayfix.jobs.laser_logs import open_scans, say_choices
 from wayfix.jobs.mapping.mapper import Mapper
 from wayfix.jobs.mapping.result import MapResult
 from wayfix.jobs.result import concluded, paths_among
@@ -58,15 +59,14 @@ def map(
         raise InputError("an updated map keeps its own cells; leave out the resolution")
     inputs = paths_among(settings, reference)
     settings = resolve(settings, {"seed": seed, "mapping.resolution": resolution, "mapping.align": align})
-    opened = [_opened(source, settings) for source in sources]
+    opened = [open_scans(source, settings) for source in sources]
     truth = None if reference is None else _read(reference, sources[0], settings)
     names = _names(opened)
     mapper = Mapper(update=update, start=start, name=names[0], settings=settings)
     for index, log in enumerate(opened):
         if index:
             mapper.next_log(names[index])
-        if log.choices:
-            notices.info("Using " + "; ".join(f"{what}: {choice}" for what, choice in log.choices.items()))
+        say_choices(log)
         for scan in progress(log, "Mapping", log.count):
             mapper.step(*scan)
 
@@ -83,15 +83,6 @@ def map(
         result.errors = compare(result.trajectory, truth)
         result.summary |= result.errors.summary()
     return result
-
-
-def _opened(source: FilePath | LaserLog, settings: Settings) -> LaserLog:
-    log = open_log(source, settings.log)
-    if settings.log.gyro:
-        from wayfix.jobs.fused_odometry import with_fused_odometry
-
-        return with_fused_odometry(source, log, settings)
-    return log
 
 
 def _read(reference: FilePath | Trajectory, log: FilePath | LaserLog, settings: Settings) -> Relations | Trajectory:

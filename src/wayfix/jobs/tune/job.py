@@ -20,6 +20,7 @@ from wayfix.errors import InputError
 from wayfix.geometry.se2 import between
 from wayfix.io.logs import open_log, read_reference
 from wayfix.io.maps import load_map, map_files
+from wayfix.jobs.laser_logs import open_scans
 from wayfix.jobs.localize import localize
 from wayfix.jobs.result import concluded, paths_among
 from wayfix.jobs.tune.findings import Findings
@@ -40,6 +41,7 @@ LESS_TRACKING, MORE_MISFIT = 0.005, 0.003  # past these, new settings do harm
 # With a larger standard error than this, a log cannot tell a value, unless it is far from the present one.
 MOST_DOUBT = {"distance_scale": 0.02, "turn_scale": 0.04, "turn_bias": 0.02, "yaw": 0.012, "x": 0.02, "y": 0.02}
 MOST_DOUBT |= {"clock_offset": 0.03}
+HARMLESS = ("clock_offset", "reference_frame")  # findings that leave a log fit to learn from
 PLAUSIBLE_SCALE = 4.0
 LEAST_SPANS = 5  # of held-out motion, for their median to mean anything
 
@@ -94,13 +96,13 @@ class _Bench:
         tracks, offsets, errors = [], [], [np.zeros(0)]
         for entry in list(self._logs):
             log, reference = entry
-            scans = open_log(log, settings.log)
+            scans = open_scans(log, settings)
             source, plain, start = log, settings, settings.tune.start
             if not screen and settings.start.method != "initialpose":  # say what was read only once
                 source, plain = replace(scans, choices={}), resolve(settings, {"log": {}})
             result = localize(source, self._grid, start, reference=reference, settings=plain, threads=self._threads)
             track = match_track(result.run, scans, self._matcher, 1 / len(self._logs))
-            findings = [one["message"] for one in result.summary["findings"] if one["kind"] != "clock_offset"]
+            findings = [one["message"] for one in result.summary["findings"] if one["kind"] not in HARMLESS]
             if screen and (findings or track.good.mean() < LEAST_FITTING):
                 cause = " ".join(findings) or "Too few of its scans fit the map; check it with wayfix localize."
                 self.skipped.append(f"{scans.name}: not learned from. {cause}")

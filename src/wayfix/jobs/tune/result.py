@@ -32,7 +32,7 @@ class Tuning(Result):
     @property
     def sections(self) -> tuple[str, ...]:
         # One file describes a robot, so what the given one says of planning and the rest stays in it.
-        return ("log", "motion", "laser", "tune", *self.settings.model_fields_set)
+        return ("log", "motion", "laser", "tune", *["fuse"] * self.settings.log.gyro, *self.settings.model_fields_set)
 
     def lines(self) -> list[str]:
         summary = self.summary
