@@ -25,14 +25,12 @@ class _Library(JITCodeLibrary):
     _final_module: llvm.ModuleRef
 
     def _optimize_functions(self, module: llvm.ModuleRef) -> None:
-        """Just enough for reference counts to be pruned. The full set of passes runs on the kernel as a whole."""
+        """Numba would also build a pass manager for each declaration. Fewer passes than these leave slower code."""
         module.data_layout = self._codegen._data_layout
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_refprune_pass()
-        passes.run(module, self._codegen._pass_builder())
+        for function in module.functions:
+            if not (function.is_declaration or function.name.startswith(_WRAPPERS)):
+                manager, builder = self._codegen._function_pass_manager()
+                manager.run(function, builder)
 
     def _environments(self) -> list[str]:
         """Of a function that only other compiled functions can call; empty for any other library."""
