@@ -77,7 +77,7 @@ def test_a_helper_compiles_once_and_other_code_keeps_numbas_own_pipeline():
         return twice(twice(x))
 
     with event.install_recorder("numba:compile") as compiled:
-        assert numba.njit(pipeline_class=Pipeline)(lambda x: twice(x) + four_times(x))(1.0) == 6
+        assert numba.njit(pipeline_class=Pipeline, error_model="numpy")(lambda x: twice(x) + four_times(x))(1.0) == 6
     names = [one.data["dispatcher"].py_func.__name__ for _, one in compiled.buffer if one.is_start]
     assert sorted(names) == ["<lambda>", "four_times", "twice"]
     plain = numba.njit(lambda x: four_times(x))
