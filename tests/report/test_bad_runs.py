@@ -153,6 +153,17 @@ def test_what_the_terminal_warns_of_is_on_the_page(command, open_report):
     assert wayfix.localize("bag", "map.yaml", (1.5, 7.7, 0)).summary["warnings"] == warnings[1:]
 
 
+def test_fuse_with_no_gps_shows_only_what_it_learned(shown):
+    """Nothing can tell the bias of a gyro that never rests, or the scale of the wheels."""
+    t = np.arange(3000) / 50
+    imu = wayfix.Imu(t, np.tile([0, 0, 0.1], (len(t), 1)))
+    result = wayfix.fuse(imu=imu, odometer=wayfix.Odometer(t, np.ones(len(t))))
+    page = shown(result)
+    assert result.summary["learned"] == {}
+    assert not re.search("bias|scale", page.inner_text("main") + str(result), re.IGNORECASE)
+    assert not [tick for tick in page.locator(".ytick").all_text_contents() if re.search(r"\d[fpnµk]$", tick)]
+
+
 def test_every_job_concludes():
     from wayfix.jobs.batch.plan import JOBS
 

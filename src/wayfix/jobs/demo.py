@@ -21,7 +21,7 @@ from wayfix.studies._study import Study
 class StudyResult(Result):
     """What `demo` returns for a named study: its figures in `summary`, and its page.
 
-    >>> demo("thermometer").page().html().startswith("<!")
+    >>> demo("thermometer").report().html().startswith("<!")
     True
     """
 

@@ -208,6 +208,8 @@ def landmarks(
         summary["doubts"].append("too many sightings do not fit")
     if fix.failed.mean() > DOUBTFUL_SHARE:
         summary["doubts"].append("the sightings often contradict the odometry")
+    if summary["lost"] > DOUBTFUL_SHARE:
+        summary["doubts"].append("the robot is often lost")
     if reference is None and log.truth and ((t >= log.truth.t.min()) & (t <= log.truth.t.max())).any():
         reference = log.truth
     errors = None if reference is None else compare(Trajectory(t, fix.poses), reference)

@@ -11,6 +11,7 @@ from wayfix.report.accuracy import add_errors
 from wayfix.report.figure import Figure, faded, map_figure
 from wayfix.report.frames import held, moving, robot_outline
 from wayfix.report.page import Page
+from wayfix.report.words import share
 from wayfix.typedefs import Array
 
 REPLAY_STOPS, REPLAY_SIDE, TRAIL_POINTS, MOST_MARKS = 120, 700, 100, 100
@@ -33,7 +34,7 @@ def mapping_page(
         page.warning(doubt)
     facts = {"Scans": f"{summary['scans']:,}", "Driven": f"{summary['distance']:,.0f} m"}
     facts |= {"Free floor": f"{summary['free_area']:,.0f} m²", "Loop closures": f"{summary['loops']:,}"}
-    page.facts(facts | {"Readings on walls": f"{summary['agreement']:.1%}"})
+    page.facts(facts | {"Readings on walls": share(summary["agreement"])})
     for note in notes:
         page.paragraph(note)
     caption = "A loop closure joins two times at which the robot saw one place. Click a name to hide or show it."
@@ -45,7 +46,7 @@ def mapping_page(
     caption = "Dips are people, glass and doors, or scans that are out of place."
     page.heading("How well it agrees with itself").figures(_agreement(built, summary), caption=caption)
     if errors:
-        add_errors(page, errors, errors.t.min())
+        add_errors(page, errors, built.track.t.min())
     rows = [_log_row(log) for log in summary["logs"]]
     return page.heading("What was read").table(["log", "scans", "starts at x, y, yaw", "inputs"], rows)
 
@@ -132,7 +133,8 @@ def add_growth(page: Page, built: FinishedMap) -> None:
     moving(figure.add("robot", mode="lines", fill="toself", line={"color": style.RED, "width": 2}), robots)
     labels = [f"scan {row + 1:,} of {len(track.t):,}" for row in stops]
     caption = "Walls appear as the robot first sees them, where the finished map has them."
-    page.heading("How it grew").figures(figure, slider=labels, start=len(stops) - 1, caption=caption)
+    times = track.t[stops] - track.t.min()
+    page.heading("How it grew").figures(figure, slider=labels, times=times, start=len(stops) - 1, caption=caption)
 
 
 def _trail(built: FinishedMap, row: int, since: int) -> Array:

@@ -11,6 +11,7 @@ from wayfix.maps.grid import OccupancyGrid
 from wayfix.report import figure as style
 from wayfix.report.figure import Figure, faded, map_figure
 from wayfix.report.page import Page
+from wayfix.report.words import share
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array
 
@@ -24,8 +25,8 @@ _FIGURES = {
     "heading_drift": ("Odometry's heading error over a metre, median", lambda value: f"{np.degrees(value):.2f}°"),
     "heading_covered": ("Heading errors within the noise's 95% bounds", "{:.0%}".format),
     "range_log_likelihood": ("Log-likelihood of a beam", "{:.2f}".format),
-    "fit": ("End points on a wall", "{:.1%}".format),
-    "tracking": ("Scans tracking", "{:.1%}".format),
+    "fit": ("End points on a wall", share),
+    "tracking": ("Scans tracking", share),
     "rmse": ("RMSE against the reference", "{:.3f} m".format),
 }
 

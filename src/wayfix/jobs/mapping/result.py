@@ -14,6 +14,7 @@ from wayfix.mapping.finishing import FinishedMap
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.report.mapping import mapping_page
 from wayfix.report.page import Page
+from wayfix.report.words import share
 from wayfix.typedefs import Array
 
 
@@ -109,5 +110,5 @@ class MapResult(Result):
     def _verdict(self) -> str:
         summary, (width, height) = self.summary, self.map.size
         done = "Updated the map" if "changes" in summary else "Mapped"
-        facts = f"{width:,.0f} × {height:,.0f} m, and {summary['agreement']:.1%} of readings end on its walls."
+        facts = f"{width:,.0f} × {height:,.0f} m, and {share(summary['agreement'])} of readings end on its walls."
         return f"{done}, but check it before use: {facts}" if summary["doubts"] else f"{done}: {facts}"
