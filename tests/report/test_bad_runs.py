@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from lidar_cases import as_log, carmen, drive, office_tour, run
+from lidar_cases import as_log, carmen, drive, lidar, office_tour, run
 
 import wayfix
 from wayfix.io.ros.writer import write_laser_bag
@@ -128,6 +128,10 @@ def test_a_start_with_a_look_alike_says_so():
     assert result.summary["look_alikes"]["poses"][0][:2] == pytest.approx([18, 10], abs=1)
     assert "right only if the start is" in str(result) and "right only if the start is" in result.report().html()
     assert run(case.grid, case.scans).summary["look_alikes"] is None
+    marked = draw_world((20, 12), [(4, 3, 8, 5), (12, 7, 16, 9), (14, 10.8, 20, 12)])  # out of sight of the start
+    case = drive(marked, [(18, 5), (18, 10)], lidar(fov=180, reach=4.0), speed=1.0)
+    assert "told them apart after" in str(run(marked, case.scans, case.truth[0]))
+    assert run(office(), office_tour().scans[:50], office_tour().truth[0]).summary["look_alikes"] is None
 
 
 def test_no_dead_reckoning_without_odometry():

@@ -15,6 +15,7 @@ from wayfix.core.scans import LaserLog
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.evaluation.accuracy import Errors, compare
+from wayfix.evaluation.look_alikes import look_alikes
 from wayfix.evaluation.map_changes import MapChanges, map_changes
 from wayfix.geometry.se2 import compose
 from wayfix.io.logs import read_initial_poses, read_recorded_map, read_reference
@@ -178,7 +179,8 @@ def localize(
     run = replay(scans, grid, settings, threads, given)
 
     errors = _errors(run, truth) if truth else None
-    findings = check_setup(run, scans, ScanMatcher(walls_of(grid), settings.laser), settings.log.clock_offset)
+    matcher = ScanMatcher(walls_of(grid), settings.laser)
+    findings = check_setup(run, scans, matcher, settings.log.clock_offset)
     if truth and errors:
         frame, left = errors.rigid_offset()
         where = "{:.3f},{:.3f},{:.4f}".format(*frame)
@@ -199,7 +201,8 @@ def localize(
         "map": next((path.name for path in paths_among(map)), None),
     }
     summary |= _describe(run) | (errors.summary() if errors else {})
-    summary |= {"look_alikes": _look_alikes(run) if started else None}
+    alike = look_alikes(run, matcher) if started else None
+    summary |= {"look_alikes": alike and {"poses": alike.poses.tolist(), "ruled_out": alike.ruled_out}}
     summary |= {"doubts": _doubts(run, findings, errors, searched=not started)}
     summary |= {"findings": [finding._asdict() for finding in findings], "choices": scans.choices}
     inputs += (*scans.files, *map_files(map))
@@ -245,13 +248,6 @@ def _stretches(run: LocalizationRun) -> Iterator[dict[str, Any]]:
         start = float(run.t[one.first])
         when = {"start": start, "end": max(start, float(run.t[: one.last + 2][-1])), "scans": one.scans}
         yield {"status": one.status, **when, "x": x, "y": y, "cause": one.cause.value}
-
-
-def _look_alikes(run: LocalizationRun) -> dict[str, Any] | None:
-    if not run.look_alikes:
-        return None
-    poses, last = run.look_alikes
-    return {"poses": poses.tolist(), "ruled_out": None if last == run.snapshots[-1].row else float(run.t[last])}
 
 
 def _doubts(run: LocalizationRun, findings: list[Finding], errors: Errors | None, *, searched: bool) -> list[str]:

@@ -124,15 +124,7 @@ class Localizer:
     @property
     def rivals(self) -> Array:
         """Other poses that still fit the scans, best first, shape (n, 3)."""
-        return self._on_map(self._tracker.rivals)
-
-    @property
-    def look_alikes(self) -> Array:
-        """Those of the `rivals` at which the robot may be if its given start was a mistake, shape (n, 3)."""
-        return self._on_map(self._tracker.look_alikes)
-
-    def _on_map(self, poses: Array) -> Array:
-        return composed_rows(self.map.origin, np.ascontiguousarray(poses.T, np.float32), 1) if len(poses) else poses
+        return composed_rows(self.map.origin, np.ascontiguousarray(self._tracker.rivals.T, np.float32), 1)
 
 
 def _checked_covariance(covariance: ArrayLike) -> Array:

@@ -15,7 +15,7 @@ from wayfix.console import notices, progress
 from wayfix.core.scans import GivenPose, LaserLog, Scan
 from wayfix.errors import InputError
 from wayfix.jobs.localizer import Localizer
-from wayfix.localization.run import CAUSES, MOST_STRETCHES, TRACKING, LocalizationRun, LookAlikes, Snapshot, Stretch
+from wayfix.localization.run import CAUSES, MOST_STRETCHES, TRACKING, LocalizationRun, Snapshot, Stretch
 from wayfix.localization.smoothing import merge_passes
 from wayfix.localization.status import STATUSES, Cause, Estimate
 from wayfix.maps.grid import OccupancyGrid
@@ -36,7 +36,6 @@ class _Recorder:
         self._status = "tracking"
         self._onset: Snapshot | None = None
         self._onsets: list[tuple[tuple[bool, int, int], Snapshot]] = []  # a heap, by gravity
-        self._look_alikes: LookAlikes | None = None
 
     def step(self, scan: Scan) -> Estimate:
         t, pose, covariance, status, cause, fit, misfit, confidence = estimate = self.localizer.step(*scan)
@@ -48,8 +47,6 @@ class _Recorder:
             self._status, self._onset = status, None if status == "tracking" else self._snapshot(scan)
         if self._rows % self._stride == 0:
             self._snapshots.append(self._snapshot(scan))
-            if len(poses := self.localizer.look_alikes):
-                self._look_alikes = LookAlikes(self._look_alikes.poses if self._look_alikes else poses, self._rows)
             if len(self._snapshots) > SNAPSHOTS:
                 self._snapshots, self._stride = self._snapshots[::2], 2 * self._stride
         self._rows += 1
@@ -72,7 +69,7 @@ class _Recorder:
         run = LocalizationRun(
             t, poses, covariances.reshape(-1, 3, 3), odometry, fit, misfit, confidence, status, cause, self._snapshots
         )
-        run.onsets, run.look_alikes = [onset for _, onset in self._onsets], self._look_alikes
+        run.onsets = [onset for _, onset in self._onsets]
         return run
 
 

@@ -43,15 +43,6 @@ class Stretch(NamedTuple):
         return self.status == "lost", self.scans, -self.first
 
 
-class LookAlikes(NamedTuple):
-    """Other places where the robot may have been, in spite of a given start."""
-
-    poses: Array
-    """As first found, in the map's frame, shape (n, 3)."""
-    last: int
-    """The last row at which one was left."""
-
-
 @dataclass
 class LocalizationRun:
     """A row for each scan, in the log's order."""
@@ -71,7 +62,6 @@ class LocalizationRun:
     """Scans from all along the log; their number is bounded."""
     onsets: list[Snapshot] = field(default_factory=list)
     """The first scans of the stretches that matter most."""
-    look_alikes: LookAlikes | None = None
 
     def stretches(self) -> list[Stretch]:
         edges = np.flatnonzero(np.diff(self.status, prepend=-1, append=-1)).tolist()

@@ -16,7 +16,7 @@ from wayfix.maps.grid import OccupancyGrid
 from wayfix.numerics.matrix3 import Matrix3, turning
 from wayfix.registration import hypotheses
 from wayfix.registration.front_end import FrontEnd
-from wayfix.registration.hypotheses import COVARIANCE, FIT, LASTING, LOOK_ALIKE, ON_WALLS, WEIGHT, pose_of
+from wayfix.registration.hypotheses import COVARIANCE, FIT, LASTING, ON_WALLS, WEIGHT, pose_of
 from wayfix.registration.icp import NEAR
 from wayfix.registration.likelihood import FOREIGN, HAZARD, VIEW
 from wayfix.registration.matcher import ScanMatcher
@@ -82,12 +82,6 @@ class MapTracker:
     def rivals(self) -> Array:
         """The places besides the leading one, shape (n, 3)."""
         return self.belief.places[1:, :WEIGHT]
-
-    @property
-    def look_alikes(self) -> Array:
-        """Those of the rivals that a given start may have been mistaken for, while they are likely enough to matter."""
-        places = self.belief.places[1:]
-        return places[places[:, LOOK_ALIKE] * places[:, WEIGHT] > SEARCH_AT, :WEIGHT] if len(places) else self.rivals
 
     def step(self, scan: Scan) -> Estimate:
         front, belief = self._front, self.belief

@@ -12,7 +12,7 @@ def verdict(summary: Mapping[str, Any]) -> str:
     shares = f"{share(tracking)} of scans tracking, {share(uncertain)} uncertain, {share(lost)} lost."
     if tracking < 0.5:
         return f"The robot was mostly {'lost' if lost > uncertain else 'unsure of its place'}: {shares}"
-    doubts = " and ".join(summary["doubts"])
+    doubts = ", and ".join(summary["doubts"])
     return f"Localized, but {doubts}: {shares}" if doubts else f"Localized: {shares}"
 
 
