@@ -53,7 +53,11 @@ def test_an_update_never_overwrites_the_old_map(command, run, open_report):
         "later", report=False
     )
     refused = command("map", "later/bag", "--update", "site/map.yaml", "--out", "site")
-    assert refused.code == 2 and "an input of this run" in refused.err
+    assert refused.code == 2 and "map.yaml: not overwritten" in refused.err
+    assert "map.yaml: not overwritten" in command("map", "later/bag", "--out", "site").err
+    for old in "site/map.yaml", wayfix.load_map("site/map.yaml"):
+        with pytest.raises(wayfix.InputError, match="an input of this run"):
+            wayfix.map("later/bag", update=old).save("site", report=False)
     outcome = command("map", "later/bag", "--update", "site/map.yaml", "--out", "newer")
     assert outcome.code == 0 and "Something appeared near 5." in outcome.out and "Nothing vanished" in outcome.out
     assert {path.name: path.read_bytes() for path in Path("site").iterdir()} == before
@@ -83,6 +87,7 @@ def test_the_live_mapper_is_the_commands_and_may_be_asked_on_the_way():
         if index % 400 == 0:
             assert len(asked.result().poses) == index + 1
     assert np.array_equal(mapper.result().map.cells, whole.map.cells)
+    assert asked.result().summary["trusted"]
     assert np.abs(asked.result().poses - whole.poses)[:, :2].max() < 0.05
     assert pose[:2] == pytest.approx(case.truth[-1, :2] - case.truth[0, :2], abs=0.1)
 

@@ -213,3 +213,50 @@ def test_only_the_first_laps_and_the_latest_are_kept():
         return len(result.built.track.views)
 
     assert kept(15) < 6 * kept(1)
+
+
+def test_lone_scans_of_junk_are_not_taken_for_leaps():
+    case, rng = round_trip(), np.random.default_rng(0)
+    scans = [
+        scan._replace(ranges=rng.uniform(0.2, 11, 360)) if index % 7 == 6 else scan
+        for index, scan in enumerate(case.scans)
+    ]
+    result = wayfix.map(as_log(scans))
+    assert track_errors(result, case.truth).max() < 0.1 and result.summary["doubts"] == []
+
+
+def test_a_pause_in_a_corridor_with_no_odometry_is_named():
+    world = draw_world((40, 2.5), [(2, 0, 2.5, 0.5), (4, 2, 4.5, 2.5), (5, 0, 5.5, 0.5)])
+    case = drive_among(world, [(1, 1.2), (16, 1.2)], lasers=[lidar(reach=4.0)], speed=1.0, rate=5.0)
+    scans = [scan._replace(odometry=(np.nan,) * 3) for scan in case.scans]
+    assert wayfix.map(as_log(scans)).summary["jumps"] == []
+    assert [jump["t"] for jump in wayfix.map(as_log(scans[:35] + scans[50:])).summary["jumps"]] == [scans[50].t]
+
+
+def test_two_lasers_with_no_odometry_are_right_or_doubted():
+    lasers = [lidar(180, 180, mount=(0.3, 0, 0), name="front"), lidar(180, 180, mount=(-0.3, 0, np.pi), name="rear")]
+    case = drive_among(office(), ROUND_TRIP, lasers=lasers, speed=1.0, rate=3.0)
+    result = wayfix.map(as_log([scan._replace(odometry=(np.nan,) * 3) for scan in case.scans]))
+    assert result.summary["doubts"] or track_errors(result, case.truth).max() < 0.5
+
+
+def test_odometry_that_comes_seldom_is_named():
+    scans = round_trip().scans[:150]
+    held = [scan._replace(odometry=scans[index // 5 * 5].odometry) for index, scan in enumerate(scans)]
+    assert any("stands still for several scans" in doubt for doubt in wayfix.map(as_log(held)).summary["doubts"])
+
+
+def test_a_map_with_the_wrong_negate_is_not_taken_to_fit():
+    case = round_trip()
+    negated = wayfix.OccupancyGrid(np.where(case.grid.free, 100, 0), case.grid.resolution, case.grid.origin)
+    result = wayfix.map(as_log(case.scans[:100]), update=negated, start=case.truth[0])
+    assert any("negate" in doubt for doubt in result.summary["doubts"])
+
+
+@pytest.mark.parametrize("odometry", [np.nan, 0.0], ids=["none", "dead"])
+def test_a_bare_corridor_with_no_odometry_is_named(odometry):
+    boxes = [(2, 0, 2.5, 0.5), (4, 2, 4.5, 2.5)]
+    case = drive_among(draw_world((40, 2.5), boxes), [(1, 1.2), (20, 1.2)], lasers=[lidar(reach=5.0)], rate=5.0)
+    summary = wayfix.map(as_log([scan._replace(odometry=(odometry,) * 3) for scan in case.scans])).summary
+    assert summary["guessed_steps"] and any("Distances are a guess" in doubt for doubt in summary["doubts"])
+    assert wayfix.map(as_log(case.scans)).summary["guessed_steps"] == []

@@ -20,10 +20,14 @@ def on_walls(grid: OccupancyGrid, ends: EndPoints, metres: float) -> Array:
     return grid.sample(near_walls(grid.cells, metres, grid.resolution), ends.x, ends.y, False)
 
 
-def share_on_walls(stored: OccupancyGrid, ends: EndPoints) -> float:
-    """Of the end points that fall where a stored map knows the place, those that end on its walls."""
+def share_on_walls(stored: OccupancyGrid, ends: EndPoints, poses: Array) -> float:
+    """Of the end points that fall where a stored map knows the place, those that end on its walls.
+
+    None counts that was seen from within a wall, as all are on a map whose `negate` is wrong.
+    """
     hits = on_walls(stored, ends, WALL_SPAN / 2)
     known = hits | stored.sample(stored.free, ends.x, ends.y, False)
+    hits &= ~stored.sample(stored.occupied, poses[ends.rows, 0], poses[ends.rows, 1], False)
     return float(hits[known].mean()) if known.any() else 0.0
 
 

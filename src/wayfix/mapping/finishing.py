@@ -61,7 +61,7 @@ def finish(track: SolvedTrack, settings: Settings, stored: OccupancyGrid | None)
     ends = EndPoints(*transform(frame, ends.x, ends.y), ends.rows)
     doubled = [(*composed(frame, (x, y, 0.0))[:2], metres) for x, y, metres in doubled]
     track = track._replace(poses=np.column_stack(compose(frame, poses.T)))
-    fit = share_on_walls(stored, ends) if stored else None
+    fit = share_on_walls(stored, ends, track.poses) if stored else None
     return FinishedMap(grid, track, ends, on_walls(grid, ends, HIT * range_std), doubled, changes, fit)
 
 

@@ -84,7 +84,7 @@ class LocalMap:
         return best
 
     def move(self, match: Match, step: Array, travel: float) -> None:
-        _drift(self._drift, step, match.information, travel)
+        _drift(self._drift, step, match.information, max(travel, self._range_std))  # less is lost in noise
         self.pose = match.pose
 
     def ground(self, pose: Pose) -> float:
@@ -95,7 +95,7 @@ class LocalMap:
     def add(self, view: View, beams: Array, ground: float) -> None:
         """Draw a scan that was taken at `pose`."""
         if ground > LENGTH:  # the laser was blind for long, so this begins a submap
-            self._centre_walls()
+            self.forget()
             ground = 0.0
         self.walls.add(beams, self.pose)
         self._views.append(view)
@@ -133,12 +133,13 @@ class LocalMap:
             self.walls.enter(surfels, sums)
         return submap, covariance
 
-    def _centre_walls(self) -> None:
+    def forget(self) -> None:
+        """Begin again with no walls, around the robot."""
         self._centre = np.array(self.pose[:2])
         self.walls = SurfelMap(self._centre - LONGEST, self._centre + LONGEST, self._range_std)
 
     def _begin(self) -> None:
-        self._centre_walls()
+        self.forget()
         self._drift, self.travel = hypotheses.around(np.array([self.pose]), ZERO), 0.0
         self._views: list[View] = []
         self._sampled: list[tuple[Array, Pose]] = []
@@ -156,9 +157,7 @@ def _drift(table: Array, step: Array, information: Matrix3, travel: float) -> No
     The walls in view are renewed every RENEWAL metres, and the new ones inherit the error of one registration.
     """
     checked, covariance = step.copy(), read(step, 0, motion.COVARIANCE)
-    information = scaled(
-        RENEWAL / (travel + 1e-9), sandwich(transposed(turning(table[0, hypotheses.YAW])), information)
-    )
+    information = scaled(RENEWAL / travel, sandwich(transposed(turning(table[0, hypotheses.YAW])), information))
     kept = prior_share(covariance, information)
     write(checked, 0, motion.COVARIANCE, symmetric(times(kept, covariance)))
     write(checked, 0, motion.LASTING, times(kept, read(step, 0, motion.LASTING)))

@@ -10,16 +10,18 @@ import numpy as np
 from wayfix.core.scans import AT_REST, Scan
 from wayfix.geometry.se2 import between, compose, composed, relative, wrap
 from wayfix.mapping.atlas import STORED, Atlas, poses_of
+from wayfix.mapping.leaps import LeapDetector
 from wayfix.mapping.local import LENGTH, LocalMap
 from wayfix.mapping.placing import place
 from wayfix.mapping.sweeps import SweepOrder
 from wayfix.mapping.targets import Target
 from wayfix.mapping.views import View, latest_view
+from wayfix.mapping.wheels import WheelWatch
 from wayfix.numerics.matrix3 import Matrix3, add, round_covariance, sandwich, turning
 from wayfix.registration.front_end import FrontEnd
-from wayfix.registration.icp import FAR, NEAR
+from wayfix.registration.icp import FAR
 from wayfix.registration.lasers import NO_BEAMS
-from wayfix.registration.likelihood import CROWD, FULL_SCAN
+from wayfix.registration.likelihood import CROWD
 from wayfix.registration.motion import FREE_STD
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array, Pose
@@ -55,10 +57,14 @@ class SolvedTrack(NamedTuple):
     """Rows at which a loop was closed at low odds."""
     against_odometry: list[bool]
     """For each log, whether its scans move against its odometry."""
+    slow_odometry: list[bool]
+    """For each log, whether its odometry comes too seldom to follow the robot by."""
     distances: list[float]
     """The metres driven in each log."""
     blind_steps: list[int]
     """Rows that only odometry ties to the earlier ones, over a long way."""
+    guessed_steps: list[int]
+    """Rows along stretches whose length neither odometry nor the scans give."""
     jumps: list[int]
     """Rows at which the scans leapt, and after which no loop tied them to the earlier ones."""
 
@@ -73,14 +79,16 @@ class _Log:
     front: FrontEnd
     local: LocalMap
     sweeps: SweepOrder = field(default_factory=SweepOrder)
+    leaps: LeapDetector = field(default_factory=LeapDetector)
+    wheels: WheelWatch = field(default_factory=WheelWatch)
     nodes: list[int] = field(default_factory=list)
     lasers: int = 0
     """How many had been heard from when a scan was last drawn."""
     offset: Pose = AT_REST
     """The local map's frame in that of the log's first scan, by the loops closed so far."""
     distance: float = 0.0
-    followed: bool = False
-    """Whether the last keyframe fitted the local map."""
+    misfit: bool = False
+    """Whether the last scan did not fit. The next tells whether it was junk, or the first after a leap."""
     heading: float = math.nan
     """Odometry's, at the last keyframe."""
     turned_alike: float = 0.0
@@ -113,9 +121,10 @@ class Slam:
     def step(self, scan: Scan) -> Pose:
         """The robot's pose in the frame of its log's first scan."""
         log = self._log
-        front, local, scan = log.front, log.local, log.sweeps.corrected(scan)
-        if front.observe(scan) or (len(front.lasers.latest) > log.lasers and front.beams.shape[1]):
-            self._update(scan)
+        front, local, scan = log.front, log.local, log.sweeps.corrected(log.wheels.checked(scan, log.local.pose))
+        due, paused = front.observe(scan), log.leaps.paused(scan, log.distance)
+        if due or paused or log.misfit or (len(front.lasers.latest) > log.lasers and front.beams.shape[1]):
+            self._update(scan, paused=paused)
         pose = composed(local.pose, front.step)
         self._rows.extend((scan.t, len(self._logs) - 1, len(self._frames), local.travel, self._keyframe, *pose))
         self._count += 1
@@ -153,8 +162,10 @@ class Slam:
             open_loops=[last_rows[node] for node in atlas.open_loops(poses) if joined[node]],
             weak_loops=[last_rows[node] for node in atlas.weak if joined[node]],
             against_odometry=[log.against_odometry for log in self._logs],
+            slow_odometry=[log.wheels.lags for log in self._logs],
             distances=[log.distance for log in self._logs],
             jumps=[self._jumps[node] for node in loose if node in self._jumps],
+            guessed_steps=[row for log in self._logs for row in log.wheels.guesses if not np.isnan(track[row, 0])],
             blind_steps=[first_rows[node] for node in loose if node not in self._jumps],
         )
 
@@ -167,7 +178,7 @@ class Slam:
         self._logs.append(self._log)
         self._keyframe = self._count
 
-    def _update(self, scan: Scan) -> None:
+    def _update(self, scan: Scan, *, paused: bool) -> None:
         log, view = self._log, latest_view(self._count, scan, self._log.front)
         front, local, step = log.front, log.local, log.front.motion.step.copy()
         if local.travel > LENGTH:
@@ -176,25 +187,39 @@ class Slam:
         match = local.locate(beams, step)
         log.sweeps.weigh(scan, local.walls, match.pose)
         ground, lasers = local.ground(match.pose), len(front.lasers.latest)
-        # Full scans from so close together overlap, even through a crowd.
-        telling = log.followed and beams.shape[1] > 2 * FULL_SCAN and ground < NEAR / 2
-        carried = telling and front.overlap < CROWD and match.hits < 1 - CROWD
-        if carried or ground > LENGTH:
+        leapt = bool(log.nodes or not local.is_empty) and (paused or (log.misfit and match.hits < 1 - CROWD))
+        if leapt or ground > LENGTH:
             self._cut(forget=True)
-        if carried:
-            self._jumps[len(self._frames)] = self._count
+        if leapt:
+            self._leap()
+        log.misfit = not leapt and log.leaps.misfits(step, match.hits, beams.shape[1], ground)
+        if log.misfit:
+            beams, match = NO_BEAMS, local.locate(NO_BEAMS, step)
         if not math.isnan(turned := wrap(scan.odometry[2] - log.heading)):
             log.turned_alike += turned * front.step[2]
-        log.distance += math.hypot(*front.step[:2])
+        log.distance += math.dist(local.pose[:2], match.pose[:2])
         local.move(match, step, front.commit())
-        log.heading, log.followed = scan.odometry[2], match.hits > 1 - CROWD if beams.shape[1] else log.followed
-        if beams.shape[1] and (ground > DRAWN_EVERY or carried or lasers > log.lasers):
-            local.add(view, beams, ground)
-            log.lasers, self._keyframe = lasers, self._count
+        log.heading = scan.odometry[2]
+        if beams.shape[1]:
+            log.leaps.note(match.hits, leapt=leapt)
+            log.wheels.note(self._count, scan, match.information)
+            if ground > DRAWN_EVERY or leapt or lasers > log.lasers:
+                local.add(view, beams, ground)
+                log.lasers, self._keyframe = lasers, self._count
+
+    def _leap(self) -> None:
+        """Loosen the next submap from the last. If the scan before was the first to misfit, it goes with the next."""
+        node, first = len(self._frames), self._count - self._log.misfit
+        self._jumps[node], self._keyframe = first, self._count
+        if self._log.misfit:
+            row = first * (POSE + 3)
+            self._rows[row + NODE], self._rows[row + TRAVEL], self._rows[row + KEYFRAME] = node, 0.0, self._count
 
     def _cut(self, *, forget: bool = False) -> None:
         log, atlas, pose = self._log, self._atlas, self._log.local.pose
         if log.local.is_empty:
+            if forget:
+                log.local.forget()
             return
         submap, drift = log.local.cut(forget=forget)
         node = atlas.add(submap)

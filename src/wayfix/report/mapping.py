@@ -21,6 +21,7 @@ DOUBTS = {
     "open_loops": ("open loop", "square-open"),
     "weak_loops": ("weak loop", "diamond-open"),
     "blind_steps": ("after a blind stretch", "triangle-up-open"),
+    "guessed_steps": ("distance guessed", "triangle-down-open"),
     "jumps": ("leap", "x"),
 }
 CLEAR, WALL = "rgba(0,0,0,0)", "#32363c"

@@ -10,7 +10,7 @@ from wayfix.geometry.se2 import relative
 from wayfix.io.maps import load_map, map_files
 from wayfix.jobs.mapping.result import MapResult
 from wayfix.jobs.mapping.summary import describe
-from wayfix.jobs.result import paths_among
+from wayfix.jobs.result import concluded, paths_among
 from wayfix.mapping.finishing import finish
 from wayfix.mapping.slam import Slam
 from wayfix.mapping.targets import Target
@@ -67,6 +67,7 @@ class Mapper:
         self._names.append(name or f"log {len(self._names) + 1}")
         self._slam.next_log()
 
+    @concluded
     def result(self) -> MapResult:
         """The map of all scans so far, with a pose for each. More scans may follow."""
         names = ", ".join(self._names)
@@ -80,4 +81,4 @@ class Mapper:
             )
         built = finish(track, self.settings, self._stored)
         summary = describe(built, self._names)
-        return MapResult(summary=summary, settings=self.settings, inputs=self._inputs, built=built)
+        return MapResult(summary=summary, settings=self.settings, inputs=self._inputs, built=built, old=self._stored)

@@ -1,13 +1,15 @@
 """What `wayfix map` returns."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from wayfix.core.trajectory import Trajectory
+from wayfix.errors import InputError
 from wayfix.evaluation.accuracy import Errors
-from wayfix.io.maps import save_map
+from wayfix.io.maps import load_map, map_files, save_map
 from wayfix.jobs.mapping.summary import near
 from wayfix.jobs.result import Result
 from wayfix.mapping.finishing import FinishedMap
@@ -15,7 +17,7 @@ from wayfix.maps.grid import OccupancyGrid
 from wayfix.report.mapping import mapping_page
 from wayfix.report.page import Page
 from wayfix.report.words import share
-from wayfix.typedefs import Array
+from wayfix.typedefs import Array, FilePath
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -31,6 +33,8 @@ class MapResult(Result):
     """
 
     built: FinishedMap
+    old: OccupancyGrid | None = None
+    """The map that was brought up to date, if any."""
     errors: Errors | None = None
     """Against a reference track, which is first moved onto this one unless a map was updated."""
 
@@ -77,6 +81,14 @@ class MapResult(Result):
     def page(self) -> Page:
         title = "Map of " + ", ".join(log["name"] for log in self.summary["logs"])
         return mapping_page(title, self._verdict(), self._notes(), self.built, self.summary, self.errors)
+
+    def save(self, folder: FilePath, *, report: bool = True) -> None:
+        """As any result's. It never overwrites the map that was updated, even one that was given as a grid."""
+        there = Path(folder, "map.yaml")
+        with suppress(InputError):  # no map is there
+            if self.old and np.array_equal(load_map(there).cells, self.old.cells):
+                self.inputs += map_files(there)
+        super().save(folder, report=report)
 
     def write(self, folder: Path) -> None:
         from wayfix.io.tables.table import write_table

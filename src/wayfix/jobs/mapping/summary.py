@@ -33,6 +33,7 @@ def describe(built: FinishedMap, names: list[str]) -> dict[str, Any]:
         "weak_loops": _places(built, track.weak_loops),
         "jumps": _places(built, _spaced(track.poses, track.jumps)),
         "blind_steps": _places(built, track.blind_steps),
+        "guessed_steps": _places(built, _spaced(track.poses, track.guessed_steps)),
         "moved": track.moved,
     }
     if built.revision:
@@ -62,6 +63,7 @@ def _describe_log(built: FinishedMap, index: int, name: str) -> dict[str, Any]:
         "start": track.poses[rows[0]].tolist(),
         "distance": track.distances[index],
         "against_odometry": bool(track.against_odometry[index]),
+        "slow_odometry": track.slow_odometry[index],
     } | agreement
 
 
@@ -97,6 +99,11 @@ def _doubts(summary: dict[str, Any]) -> Iterator[str]:
                 f"The scans of {log['name']} move against its odometry, so the map may be mirrored or the poses face "
                 "backwards. Check --mount and the setting log.upside_down."
             )
+        if log.get("slow_odometry"):
+            yield (
+                f"The odometry of {log['name']} stands still for several scans and then leaps, so the map may be too "
+                "short. Give its pose at each scan's stamp, or none."
+            )
     if not summary["moved"]:
         yield "The robot never moved, so this is the map of one scan."
     if summary["doubled_walls"]:
@@ -108,12 +115,20 @@ def _doubts(summary: dict[str, Any]) -> Iterator[str]:
     if summary["blind_steps"]:
         yield (
             f"The laser saw too little on the way to {near(summary['blind_steps']).removeprefix('near ')}, so only "
-            "odometry joins what lies before and after."
+            "odometry or a guess joins what lies before and after."
+        )
+    if summary["guessed_steps"]:
+        yield (
+            f"Distances are a guess {near(summary['guessed_steps'])}: there is no odometry, and the walls are bare. "
+            "The map may be too short or too long there."
         )
     if summary["jumps"]:
         yield (
-            f"The scans leap {near(summary['jumps'])}, as if the robot was carried or the recording paused. What "
-            "follows is placed by odometry alone."
+            f"The scans leap {near(summary['jumps'])}, as if the robot was carried, turned too fast or the recording "
+            "paused. What follows is placed by odometry or a guess."
         )
     if "changes" in summary and (fit := summary["changes"]["old_agreement"]) < 1 - CROWD:
-        yield f"Only {fit:.0%} of readings on the old map end on its walls. Is it this building, and the right start?"
+        yield (
+            f"Only {fit:.0%} of readings on the old map end on its walls. Is it this building, with the right start "
+            "and the right negate?"
+        )
