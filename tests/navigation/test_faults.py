@@ -77,6 +77,28 @@ def test_one_wild_stamp_holds_up_nothing(highway, sensor, seconds):
     assert abs(np.interp(clean["t"][-2], result["t"], result["north"]) - clean["north"][-2]) < 0.1
 
 
+@pytest.mark.parametrize(("sensor", "count"), [("imu", 2), ("imu", 150), ("odometer", 20), ("gps", 5)])
+def test_nor_do_several_in_a_row(highway, sensor, count):
+    log = DriveLog(highway.log.gps) if sensor == "gps" else highway.log
+    stamps, events = getattr(log, sensor).t.copy(), readings(log)
+    stamps[200 : 200 + count] += 1e6
+    for i in [i for i, event in enumerate(events) if event.sensor == sensor][200 : 200 + count]:
+        events[i] = events[i]._replace(t=events[i].t + 1e6)
+    result = wayfix.fuse(log, **{sensor: replace(getattr(log, sensor), t=stamps)})
+    fuser = feed(wayfix.Fuser(), events)
+    assert result.summary["skipped"]["wild stamp"] == count
+    assert not fuser.dropped and fuser.estimate().t == events[-1].t
+    assert fuser.estimate(result["t"][-1]).north == result["north"][-1]
+
+
+def test_a_leap_of_time_that_lasts_is_kept():
+    fuser = wayfix.Fuser(local=True)
+    for t in np.append(np.arange(0, 10, 0.1), np.arange(1000, 1010, 0.1)):
+        fuser.add_odometer(t, 1.0, 0.1)
+        assert fuser.estimate().t == t or t == 1000
+    assert not fuser.add_odometer(10, 1.0, 0.1)
+
+
 def test_a_gyros_glitch_is_the_same_live_and_harmless(highway):
     gyro = highway.log.imu.gyro.copy()
     gyro[3000, 2] = 655.35

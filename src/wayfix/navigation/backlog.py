@@ -26,14 +26,18 @@ class Checkpoint(NamedTuple):
 
 
 class Backlog:
-    """Time moves on only as far as two readings in a row have reached, so that one wild stamp holds up no others."""
+    """Time moves on only as far as two readings in a row have reached, so that one wild stamp holds up no others.
+
+    A leap ahead is followed at once, but the time before it stays open until the new one has lasted.
+    """
 
     def __init__(self, navigator: Navigator, period: float, history: float) -> None:
         if not history >= 0:
             raise InputError(f"history must be zero or more seconds, not {history}")
         self.navigator, self.dropped = navigator, 0
-        self.newest = self._reached = self._last = -inf
+        self.newest = self._reached = self._last = self._front = self._furthest = self._left = -inf
         self._period, self._history = period, history
+        self._leap, self._lasted = max(history, priors.LONGEST_HOLD), 0.0
         self._tables: list[list[list[float]]] = [[] for _ in WIDTHS]
         self._forgotten = [0] * len(WIDTHS)
         self._checkpoints = [Checkpoint(-inf, self._forgotten, 0.0, navigator.copy())]
@@ -55,15 +59,26 @@ class Backlog:
             return False
         del checkpoints[kept:]
         confirmed, self._last = min(t, self._last), t
-        reached = self._reached = max(self._reached, confirmed)
-        if self.newest > reached + max(self._history, priors.LONGEST_HOLD):
-            self.newest = reached
-        if t <= reached + priors.LONGEST_HOLD or not (self._tables[IMU] or self._tables[WHEELS]):
+        self._move_on(confirmed)
+        if self.newest > self._front + self._leap:
+            self.newest = self._front
+        if t <= self._front + priors.LONGEST_HOLD or not (self._tables[IMU] or self._tables[WHEELS]):
             self.newest = max(self.newest, t)
         table.insert(place, reading)
         if confirmed >= checkpoints[-1].until + self._period and confirmed > -inf:
             self._catch_up(confirmed)
         return True
+
+    def _move_on(self, t: float) -> None:
+        """`_front` is the present, and `_reached` as much of it as cannot be taken back."""
+        if t > self._reached + self._leap > -inf:
+            if self._reached > self._left + self._leap:  # the last leap came to nothing
+                self._lasted, self._furthest = 0.0, t
+            self._lasted += min(max(t - self._furthest, 0.0), priors.CORRELATION_TIME)
+            self._front, self._furthest, self._left = t, max(self._furthest, t), self._reached
+            if self._lasted <= self._leap:
+                return
+        self._front = self._reached = max(self._reached, t)
 
     @property
     def oldest(self) -> float:

@@ -102,10 +102,14 @@ def _stray_gap(gaps: Array) -> float:
 
 
 def _without_strays(tables: list[Array]) -> list[slice | Array]:
-    """For each table, the rows to keep. A stamp that lies far from all others is wrong: a live run never reaches it."""
+    """For each table, the rows to keep. A few stamps far from all others are wrong: a live run never reaches them."""
     times = np.sort(np.concatenate([table[:, 0] for table in tables]), kind="stable")
-    gaps = np.diff(times, prepend=-np.inf, append=np.inf)
-    strays = times[np.minimum(gaps[1:], gaps[:-1]) > _stray_gap(gaps[1:-1])] if len(times) > 2 else times[:0]
+    strays, gaps = times[:0], np.diff(times)
+    if len(times) > 2:
+        edges = np.concatenate([[0], np.flatnonzero(gaps > _stray_gap(gaps)) + 1, [len(times)]])
+        counts, brief = np.diff(edges), times[edges[1:] - 1] - times[edges[:-1]] < priors.LONGEST_HOLD
+        duty_cycled = counts[brief].sum() > counts[~brief].sum()
+        strays = times[np.repeat(counts == 1 if duty_cycled else brief, counts)]
     return [~np.isin(table[:, 0], strays) if len(strays) else slice(None) for table in tables]
 
 
