@@ -18,7 +18,7 @@ from wayfix.errors import InputError
 from wayfix.geometry import rotations
 from wayfix.geometry.geodesy import LocalFrame
 from wayfix.geometry.se2 import wrap
-from wayfix.navigation.priors import ACCEL_RANGE, FIRST_TILT, GYRO_RANGE, LONGEST_HOLD, STILL
+from wayfix.navigation.priors import ACCEL_RANGE, FIRST_TILT, GYRO_RANGE, LONGEST_HOLD, REVERSE, STILL
 from wayfix.numerics.series import running_integral
 from wayfix.settings.fuse import FuseSettings
 from wayfix.typedefs import Array
@@ -194,6 +194,9 @@ class _Chords:
         self.seconds = seconds
         self.turns = wrap(np.diff(np.angle(self.lines), axis=0)[0])
         self.long = (np.abs(self.lines) > 0.5 * _CHORD).all(0)
+        usual = np.percentile(np.abs(self.lines), 60) if kept.any() else _CHORD
+        self.moving = (np.abs(self.lines) > 0.5 * min(usual, _CHORD)).all(0)
+        """The longer ones, however slow the craft. They may be noise, so only a match with them is evidence."""
 
     def within(self, t: Array, margin: float = 0.0) -> Array:
         """Those that a sensor with these times covers, with no gap."""
@@ -257,6 +260,12 @@ def _check_speed(wheels: Odometer, chords: _Chords | None, warnings: list[str]) 
             )
         if low > WRONG_SIZE or high < 1 / WRONG_SIZE:
             warnings.append(f"{fault}; check the wheels' size, or raise fuse.wheel_scale_std")
+    signed = _sound(wheels.t, wheels.speed, ACCEL_RANGE)
+    if (backwards := -running_integral(*signed)[-1]) > max(REVERSE, travelled[-1] / 2):
+        warnings.append(
+            f"{wheels.source}: it reverses {backwards:,.0f} m further than it drives forwards; "
+            "if the speed has the wrong sign, yaw is off by half a turn"
+        )
     if (top := np.percentile(speed, 99)) > ACCEL_RANGE:
         raise InputError(f"{wheels.source}: the speed reaches {top:.0f}; give it in m/s, or give --speed-unit km/h")
 
@@ -373,12 +382,14 @@ def _check_turns(turning: _Turning, chords: _Chords | None, wheels: Odometer | N
     sideways = steady * np.abs(np.interp(seconds[1:], wheels.t, wheels.speed)) if wheels else 0 * steady
     if len(steady) and (np.percentile(steady, 98) > FASTEST_TURN or np.percentile(sideways, 90) > CLEARLY * GRAVITY):
         raise InputError(degrees)
-    if not chords or (usable := chords.long & chords.within(t)).sum() < _FEWEST_CHORDS:
+    if not chords:
         return
-    swept, straight = running_integral(t, heading), np.percentile(np.abs(chords.turns[usable]), 80)
-    if np.percentile(np.abs(chords.sensed(usable, t, swept)), 80) > 15 * straight + 3 * STILL:
-        raise InputError(degrees)
-    usable &= np.abs(chords.turns) < 2
+    swept, covered = running_integral(t, heading), chords.within(t)
+    if (long := chords.long & covered).sum() >= _FEWEST_CHORDS:
+        straight = np.percentile(np.abs(chords.turns[long]), 80)
+        if np.percentile(np.abs(chords.sensed(long, t, swept)), 80) > 15 * straight + 3 * STILL:
+            raise InputError(degrees)
+    usable = chords.moving & covered & (np.abs(chords.turns) < 2)
 
     def misfits(offset: float, sign: int = 1) -> Array:
         rows = usable & (chords.t[0] + offset >= t[0]) & (chords.t[2] + offset <= t[-1])
@@ -390,12 +401,14 @@ def _check_turns(turning: _Turning, chords: _Chords | None, wheels: Odometer | N
 
     if usable.sum() < _FEWEST_CHORDS:
         return
-    if CLEARLY * (misfits(0, -1).mean() + 2 * STILL) < misfits(0).mean():
+    # Few turns match by chance, so they have to match all the better.
+    clearly = CLEARLY * np.sqrt(max(2 * _FEWEST_CHORDS / max(chords.independent(usable), 1), 1))
+    mirrored = misfits(0, -1).mean() + 2 * STILL
+    matched = long.sum() >= _FEWEST_CHORDS or clearly * mirrored < np.abs(chords.unbiased(usable)).mean()
+    if matched and CLEARLY * mirrored < misfits(0).mean():
         raise InputError(
             f"{turning.source}: it turns left where the GPS turns right; a left turn must be positive about the up "
             "axis, along which an accelerometer at rest reads +9.8, or which --imu-mount gives"
         )
     reach = min(_LONGEST_OFFSET, np.ptp(t) / 3)
-    # Few turns match at some offset by chance, so they have to match all the better.
-    clearly = CLEARLY * np.sqrt(max(2 * _FEWEST_CHORDS / max(chords.independent(usable), 1), 1))
     _check_clock(f"{turning.source}: its turning", chords.turns[usable], misfits, _Search(reach, STILL, clearly))
