@@ -226,3 +226,28 @@ def test_a_tilted_gyro_with_no_accelerometer_is_right_or_refused(angles, absent)
     with pytest.raises(wayfix.InputError, match="--imu-mount"):
         fused(drive, **changes)
     assert fused(drive, {"imu_mount": (0, 0, 0, *np.radians(angles))}, **changes).summary["rmse"] < 1
+
+
+@pytest.mark.parametrize(
+    ("offset", "sign", "cause"), [(18, 1, "one clock"), (-6, 1, "one clock"), (0, -1, "turns left")]
+)
+def test_a_slow_rover_shows_a_wrong_clock_or_sign_too(data, offset, sign, cause):
+    log = wayfix.fuse(gps=data / "rover/gps.csv", imu=data / "rover/imu.csv").log
+    with pytest.raises(wayfix.InputError, match=cause):
+        wayfix.fuse(gps=replace(log.gps, t=log.gps.t + offset), imu=replace(log.imu, gyro=sign * log.imu.gyro))
+
+
+def test_wheels_that_count_backwards_are_named(highway):
+    wheels = highway.log.odometer
+    log = checked(replace(highway.log, odometer=replace(wheels, speed=-wheels.speed)), FuseSettings())
+    assert "wrong sign" in log.warnings[0]
+
+
+def test_a_gyro_is_not_blamed_when_a_bus_stops_and_sets_off():
+    t = np.arange(0, 240, 0.02)
+    speed = np.interp(t, [0, 30, 40, 55, 70, 120, 130, 150, 165], [12, 12, 0, 0, 10, 13, 0, 0, 11])
+    bus = steady_drive(t, speed, 0.012 * speed * np.sin(t / 7) ** 3, gps_rate=1, gps_std=1.0)
+    gyro = np.random.default_rng(0).normal(np.outer(0.012 * speed * np.sin(t / 7) ** 3, [0, 0, 1]), 0.003)
+    result = fused(bus, imu=replace(bus.log.imu, gyro=gyro, accel=None), odometer=None)
+    assert result.summary["trusted"] and not result.summary["faults"]
+    assert errors(result).max() < 8

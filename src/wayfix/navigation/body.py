@@ -12,7 +12,7 @@ from wayfix.filters.kalman.workspace import WorkRecord, slots
 from wayfix.geometry.rotations import conjugate, multiply, rotate
 from wayfix.navigation import priors
 from wayfix.navigation.corrections import add_noise, correct, leave_out, log_likelihood, surprise
-from wayfix.navigation.memory import CREEP, PARTIAL, ROLLING, SIDESLIP, FilterSetup, FilterStep, MotionHypothesis
+from wayfix.navigation.memory import CREEP, PARTIAL, ROLLING, SIDESLIP, WHOLE, FilterSetup, FilterStep, MotionHypothesis
 from wayfix.navigation.senses import has_tilt_rates, is_fixed, level, trusts_wheels, wheel_turn_noise, wheels_turn
 from wayfix.navigation.state import (
     ATTITUDE,
@@ -75,7 +75,7 @@ def constrain(work: WorkRecord, member: MotionHypothesis, step: FilterStep, setu
     for row in range(3):
         if row == 0 and rolling and step.wheels.state >= PARTIAL:
             _heed_wheels(work, member, step)
-        elif standing:
+        elif standing and (row or stopped or step.accel.state == WHOLE):  # a gyro does not feel it set off
             add_noise(work, row, priors.STILL**2 if stopped else creep * _lasting(step) + unsure)
         elif row and rolling:
             slip = level(member, step, SIDESLIP) * priors.SLIP**2 * priors.CORRELATION_TIME / step.dt

@@ -172,7 +172,9 @@ def _push(mean: Matrix, jacobian: Matrix, member: MotionHypothesis, step: Filter
             for j in (SWERVE, GYRO_BIAS, GYRO_BIAS + 1, GYRO_BIAS + 2, GYRO_SCALE, TURN_SCALE):
                 turn = jacobian[j, ATTITUDE], jacobian[j, ATTITUDE + 1], jacobian[j, YAW]
                 add_effect(jacobian, j, VELOCITY, cross(velocity, turn))
-        agility = priors.AGILITY**2 * (1.0 if accel.known else level(member, step, PUSH_NOISE))
+        # However long it has cruised or stood, it may brake or set off, and only wheels would say so.
+        learned = max(level(member, step, PUSH_NOISE), 0.0 if step.wheels.known else 1.0)
+        agility = priors.AGILITY**2 * (1.0 if accel.known else learned)
         noise = scaled((agility + accel.spread * priors.CORRELATION_TIME) * dt, ONES)
     # With no accelerometer, or one that never stirs, any change of the wheels' speed that tyres allow may be real.
     if (

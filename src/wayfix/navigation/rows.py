@@ -163,6 +163,8 @@ def assess(leader: MotionHypothesis, step: FilterStep, row: TrackRow) -> None:
         for j in range(2):
             row.position_covariance[i, j] += step.chance * step.other[i] * step.other[j]
     imu, left_out = step.gyro.known or step.accel.known, ignores(leader, step)
+    # A gyro says nothing of speed, so a pace that is steadier than usual does not contradict it.
+    left_out &= step.accel.known > 0 or step.wheels.known > 0 or leader.origin.agility >= priors.AGILITY
     silent = (step.gyro.known and step.gyro.state < PARTIAL) or (step.accel.known and step.accel.state < WHOLE)
     unexplained = left_out and leader.kind == COASTING
     wheels = leader.wheels_faulty or (left_out and not (unexplained and imu)) or step.wheels.state < PARTIAL
