@@ -53,8 +53,7 @@ def test_an_update_never_overwrites_the_old_map(command, run, open_report):
         "later", report=False
     )
     refused = command("map", "later/bag", "--update", "site/map.yaml", "--out", "site")
-    assert refused.code == 2 and "map.yaml: not overwritten" in refused.err
-    assert "map.yaml: not overwritten" in command("map", "later/bag", "--out", "site").err
+    assert refused.code == 2 and "an input of this run" in refused.err
     for old in "site/map.yaml", wayfix.load_map("site/map.yaml"):
         with pytest.raises(wayfix.InputError, match="an input of this run"):
             wayfix.map("later/bag", update=old).save("site", report=False)

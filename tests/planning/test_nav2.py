@@ -43,7 +43,8 @@ def test_neobotixs_file_keeps_its_robot_out_of_a_narrow_door(command, maps, data
         command("plan", "two.yaml", "--settings", "wayfix-out/plan/settings.toml", "--no-report", "--out", "b").code
         == 0
     )
-    for name in "summary.json", "path.yaml", "waypoints.yaml":
+    assert json.loads(Path("b/summary.json").read_text()) == summary() | {"warnings": []}  # no Nav2 file to speak of
+    for name in "path.yaml", "waypoints.yaml":
         assert Path("b", name).read_bytes() == Path("wayfix-out/plan", name).read_bytes()
     assert "a circle of radius 0.2 m.\n" in command("plan", "one.yaml", *ENDS, *nav2, "--radius", 0.2, *QUICK).out
 

@@ -2,7 +2,6 @@ from pathlib import Path
 from typing import Any
 
 from wayfix.cli.common import AS_RECORDED, DEFAULTS, Common, LogFlags, Numbers, numbers
-from wayfix.errors import InputError
 
 
 def map(
@@ -34,8 +33,6 @@ def map(
     reference
         What to score the track against: a .relations file, a TUM file, or a topic of the first bag.
     """
-    if common.out and (old := common.out / "map.yaml").is_file():
-        raise InputError(f"{old}: not overwritten, as goals and masks may be stored in its frame; choose another --out")
 
     from wayfix.jobs.mapping.job import map
 

@@ -239,7 +239,9 @@ def _observe(
         doubt = state.posterior[mode] ** (MISLED if mode == WHEELS else 1.0)
         covariance = add(covariance, scaled(0.0 if step == AT_REST else doubt, outer(apart)))
     borne_out = not overlap < 0.5  # a step to where nothing matches, as over a gap, is no measure of speed
-    unseen = applied(kept, change) if state.held else AT_REST  # where no scan can tell, still wheels are believed
+    unseen = (
+        applied(kept, change) if measured and state.held else AT_REST
+    )  # where no scan can tell, still wheels are believed
     for i in range(3):
         state.velocity[i] += SMOOTHING * ((change[i] - unseen[i]) * borne_out - state.velocity[i])
         state.estimate[i] = out[0, POSE + i] = step[i]
