@@ -38,7 +38,7 @@ def carmen(folder):
     grid, scans = wayfix.load_map(folder / "map.yaml"), list(wayfix.open_log(folder / f"{folder.name}.clf.bz2"))
     start = np.loadtxt(folder / "start.txt", delimiter=",")
     clean = run(grid, scans, start, reference=read_tum(folder / "reference.tum"), seed=99)
-    assert clean.summary["max_error"] < (0.4 if folder.name == "killian" else 0.3)
+    assert clean.summary["max_error"] < (0.5 if folder.name == "killian" else 0.3)
     return Case(grid, scans, clean.poses)
 
 

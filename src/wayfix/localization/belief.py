@@ -39,7 +39,7 @@ from wayfix.typedefs import Array, Pose
 
 MISTAKE = 0.03
 """The chance that an operator gives the wrong map, or on a sharp map the wrong start."""
-BLURRED = 0.125
+BLURRED = 0.11
 """Metres of blur in a map's walls at which a start is as likely wrong, as one cannot see if a scan lies on them."""
 CHANGES, CHANGED_LENGTH = 3e-3, 20.0
 """How often a stretch begins where the map is wrong, for each metre, and how long it is [m]."""
@@ -123,8 +123,9 @@ class Belief:
 
     def add_places(self, found: Array, complete: bool) -> None:
         """Share the weight of *elsewhere* among the places that a search found, whose weights are likelihoods."""
-        # To fit better than a right pose usually does tells little, and the same scans are not evidence twice.
-        found[:, WEIGHT] /= max(found[:, WEIGHT].sum() / (1 if self._searched else 2), 1.0)
+        # The same scans are not evidence twice. A better fit tells little against a start that could be seen to fit.
+        most = 1.0 if self._searched else CLEARLY * max(self._misclick / MISTAKE, 1.0)
+        found[:, WEIGHT] /= max(found[:, WEIGHT].sum() / most, 1.0)
         self._searched = True
         found[:, WEIGHT] *= self.unplaced[ELSEWHERE] / (1 if complete else 2)
         in_doubt = self.unchecked or self.places[:, WEIGHT] @ self.places[:, LOOK_ALIKE] > 1 - TRACKING
@@ -165,7 +166,7 @@ class Belief:
 
     def _misclick_now(self) -> float:
         """The odds may pass even: a click lands where the scan looks best, which on a blurred map is often wrong."""
-        return min(max((self.matcher.noise.depth / BLURRED) ** 4, self._misclick), 2.0)
+        return min(max((self.matcher.noise.depth / BLURRED) ** 4, self._misclick), CLEARLY)
 
     def _revise(self, before: MapFit) -> None:
         """Earlier scans told places apart, and guided the operator, only as well as the map now proves to allow."""
