@@ -205,7 +205,11 @@ def writing_end(fifo):
 
 
 def local_workers():
-    return [child for child in psutil.Process().children() if "popen_loky" in " ".join(child.cmdline())]
+    workers = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):  # one that was just killed
+            workers += [child] * ("popen_loky" in " ".join(child.cmdline()))
+    return workers
 
 
 def test_a_killed_local_worker_loses_no_result(fleet, on_result):
@@ -225,7 +229,8 @@ def test_a_run_that_always_kills_its_worker_fails_alone(fleet):
         while not over.wait(0.05):
             if pipe := writing_end("truth/bad.tum"):
                 for worker in local_workers():
-                    worker.kill()
+                    with suppress(psutil.NoSuchProcess):
+                        worker.kill()
                 os.close(pipe)
 
     killer = threading.Thread(target=kill_readers)
