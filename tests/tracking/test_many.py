@@ -321,7 +321,7 @@ def test_a_log_with_nothing_confirmed_says_why(command, open_report, t, message)
     assert outcome.out.splitlines()[-1].startswith("No object was confirmed")
     assert message in outcome.out.splitlines()[-1]
     assert message in json.loads(Path("a/summary.json").read_text())["doubts"][0]
-    assert message in open_report("a/report.html").locator(".warning").inner_text()
+    assert message in open_report("a/report.html").locator(".verdict.warning").inner_text()
 
 
 def test_doubtful_ego_poses_are_named():

@@ -111,7 +111,7 @@ def warm(*jobs: str) -> Path:
     folder = cache_folder()
     for name in jobs or _JOBS:
         notices.info(f"Warming {name}")
-        with tempfile.TemporaryDirectory() as scratch:
-            for result in _JOBS[name]():
+        for result in _JOBS[name]():
+            with tempfile.TemporaryDirectory() as scratch:
                 result.save(scratch)
     return folder
