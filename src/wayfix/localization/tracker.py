@@ -44,7 +44,7 @@ class MapTracker:
             [grid.origin, np.square([width, height, 2 * np.pi]) / 12, (floor, floor, floor / NEAR**2)]
         )
         self._centre = hypotheses.around(np.array([[width / 2, height / 2, 0.0]]), (0.0,) * 9)
-        self._t, self._blind, self.searches = math.nan, 0, 0
+        self._t, self._blind = math.nan, 0
         self._fresh = True
         self._begin(Cause.SEARCHING)
 
@@ -141,7 +141,6 @@ class MapTracker:
         self._trail.add(beams, 1.0 if self._first else jump / (elsewhere + nowhere + 1e-300), needed=needed)
         if needed and (self._settings.recovery or not len(belief.places)):
             self._search, self._unsearched = self._trail.places(self.matcher), 0.0
-            self.searches += 1
         elif needed:
             belief.add_places(belief.places[:0], complete=True)
         self._first = False
