@@ -215,3 +215,21 @@ def test_tum_columns(tmp_path):
         path.write_text(text)
         with pytest.raises(InputError, match=message):
             read_tum(path)
+
+
+def test_numbers_keep_their_spelling_as_text(table):
+    read = table("t,id,late\n1,007\n\n2,1.50,3\n3,,04\n")
+    assert read.text("id").tolist() == ["007", "1.50", ""]
+    assert read.where(read.numbers("t") > 1).text("late").tolist() == ["3", "04"]
+
+
+@pytest.mark.parametrize(("cell", "value"), [("n/a", -1), (" 2.5 ", 2.5), ("−2", -2), ('"1,250.5"', 1250.5), ("", -1)])
+def test_a_cell_far_down_may_be_spelled_in_another_way(table, cell, value):
+    read = table("t,x\n" + "1,2\n" * 1000 + f"2,{cell}\n")
+    assert read.numbers("x", -1)[-2:].tolist() == [2, value]
+
+
+@pytest.mark.parametrize("cell", ["inf", "2x", "1e999"])
+def test_a_bad_cell_far_down_is_named(table, cell):
+    with pytest.raises(InputError, match=f"line 1002, column x: '{cell}'"):
+        table("t,x\n" + "1,2\n" * 1000 + f"2,{cell}\n").numbers("x", -1)

@@ -61,7 +61,8 @@ def open_carmen(path: Path, tags: Collection[str] | None = None) -> LaserLog:
         return Laser(start + step * np.arange(beams), reach, mount=mounts[tag], name=tag)
 
     def scans() -> Iterator[Scan]:
-        with closing(ahead(_parse(path, text, first, chosen) for first, text in _texts(path))) as batches:
+        # Decompressing takes longer than parsing, so each has a thread.
+        with closing(ahead(_parse(path, text, first, chosen) for first, text in ahead(_texts(path)))) as batches:
             for batch in batches:
                 for tag, t, ranges, _, odometry, geometry in batch:
                     yield Scan(t, odometry, ranges, laser(tag, len(ranges), geometry))
@@ -141,12 +142,13 @@ def _tidy(text: bytes) -> bytes:
 def _parse(path: Path, text: bytes, first: int, tags: Collection[str]) -> list[_Line]:
     """The scans of a block. All of its numbers are converted in one call."""
     starts = tuple(tag.encode() + b" " for tag in tags)
-    found = [(number, line) for number, line in enumerate(text.split(b"\n"), first) if line.lstrip().startswith(starts)]
+    stripped = enumerate(map(bytes.lstrip, text.split(b"\n")), first)
+    found = [(number, line) for number, line in stripped if line.startswith(starts)]
     if not found:
         return []
     # Between the tag and the last two fields, the host and the logger's time, there are only numbers.
     # They are read as one column, in which 1e300 ends each line.
-    parts = [line.rsplit(None, 2)[0].lstrip().partition(b" ") for _, line in found]
+    parts = [line.rsplit(None, 2)[0].partition(b" ") for _, line in found]
     cells = b" 1e300 ".join(part[2] for part in parts).replace(b" ", b"\n")
     try:
         column = pl.read_csv(b"0\n" + cells + b"\n1e300", schema={"0": pl.Float64}, quote_char=None, separator=" ")
@@ -178,13 +180,13 @@ def _line(tag: str, values: Array, singles: Array) -> _Line | None:
     if size < first + 7 or not 0 <= (beams := values.item(first - 1)) <= size - first - 7:
         return None
     last = first + int(beams)
-    tail, geometry = values[last:].tolist(), ()
+    tail, geometry = tuple(values[last:].tolist()), ()
     if robot:
-        tail = tail[1 + int(tail[0]) :] if 0 <= tail[0] < size else []  # remissions
+        tail = tail[1 + int(tail[0]) :] if 0 <= tail[0] < size else ()  # remissions
         geometry = tuple(values[[1, 3, 4]].tolist())
     if len(tail) not in ((11, 12) if robot else (7,)) or not abs(sum(tail[:6]) + tail[-1]) < np.inf:
         return None
-    return _Line(tag, tail[-1], singles[first:last], tuple(tail[:3]), tuple(tail[3:6]), geometry)
+    return _Line(tag, tail[-1], singles[first:last], tail[:3], tail[3:6], geometry)
 
 
 def _refuse_word(path: Path, lines: list[tuple[int, bytes]]) -> NoReturn:

@@ -141,7 +141,7 @@ class SqliteFile:
             ).fetchone()
             if size > readable.stat().st_size:
                 raise EOFError("its last page is not whole")
-            counts = dict(database.execute("SELECT topic_id, count(*) FROM messages GROUP BY topic_id"))
+            self._counts = counts = dict(database.execute("SELECT topic_id, count(*) FROM messages GROUP BY topic_id"))
             rows = database.execute("SELECT id, name, type FROM topics").fetchall()
             self._names = {key: topic_name(name) for key, name, _ in rows}
             self.topics = merged([(self._names[key], Topic(kind, counts.get(key, 0))) for key, _, kind in rows])
@@ -149,9 +149,10 @@ class SqliteFile:
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         keys = [key for key, name in self._names.items() if name in topics]
         query = f"SELECT topic_id, timestamp, data FROM messages WHERE topic_id IN ({','.join('?' * len(keys))})"
+        count = sum(self._counts.get(key, 0) for key in keys)  # so that /tf_static is not sought to the end of the file
         database = sqlite3.connect(self._uri, uri=True, check_same_thread=False)
         with _repairable(self.path, self.repair), closing(database):
-            for key, t, data in database.execute(query + " ORDER BY timestamp, id", keys):
+            for key, t, data in database.execute(query + " ORDER BY timestamp, id LIMIT ?", [*keys, count]):
                 yield self._names[key], t / 1e9, data
 
 

@@ -15,6 +15,7 @@ _NUMBER = r"[-+−]?(\d+[.,]?\d*|\.\d+|\d{1,3}([.,\xa0\u202f]\d{3})+[.,]\d+)(e[-
 _DATE = r"\d{1,4}[-/.]\w{1,9}[-/.]\d{1,4}|(\d\d? [a-z]{3,9}|[a-z]{3,9} \d\d?,?) \d{4}"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|[-+][\d:]+))?"
 _VALUE = re.compile(rf"{_NUMBER}|({_DATE})([t ]{_CLOCK})?|{_CLOCK}|[-+]?(nan|inf)|n/a", re.IGNORECASE)
+_PLAIN = re.compile(r"[-+]?\d*\.?\d*(e[-+]?\d+)?|nan|NaN")  # a spreadsheet's 1.5E+15 is checked as text
 _BRACKETS = re.compile(r"\s*[\[(]([^\])]*)[\])]")
 
 _KNOWN_UNITS = {name for spellings in UNITS.values() for name in spellings}
@@ -37,6 +38,8 @@ class Layout(NamedTuple):
     width: int
     decimal_comma: bool
     """Whether the first rows show that a comma in a number is its decimal mark."""
+    numeric: frozenset[int]
+    """The columns whose first cells are all plain numbers."""
 
 
 class _Row(NamedTuple):
@@ -77,10 +80,12 @@ def layout_of(lines: list[str], header: bool | None) -> Layout:
             headings = [_heading(name, stated.get(index, "")) for index, name in enumerate(named[-1].cells)]
     else:
         start = next((row.line for row in rows if not _is_title(row, widths)), len(lines))
-    commas = [cell for row in body for cell in row.cells if re.fullmatch(r"[-+−]?[\d.\s]+,\d+([eE][-+]?\d+)?", cell)]
+    spelled = [(index, cell) for row in body for index, cell in enumerate(row.cells) if not _PLAIN.fullmatch(cell)]
+    commas = [cell for _, cell in spelled if re.fullmatch(r"[-+−]?[\d.\s]+,\d+([eE][-+]?\d+)?", cell)]
     plainly_decimal = any(not re.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}", cell) for cell in commas)
-    width = max(len(headings), *widths, 1)
-    return Layout(separator, headings, start, width, plainly_decimal or (separator == ";" and bool(commas)))
+    width, decimal_comma = max(len(headings), *widths, 1), plainly_decimal or (separator == ";" and bool(commas))
+    numeric = frozenset(() if decimal_comma else range(width)) - {index for index, _ in spelled}
+    return Layout(separator, headings, start, width, decimal_comma, numeric)
 
 
 def is_comment(line: str) -> bool:

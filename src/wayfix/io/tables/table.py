@@ -1,8 +1,8 @@
 """The one reader and writer of tables: CSV files as people save them, and columns of numbers between spaces."""
 
 import re
-from collections.abc import Mapping
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,7 +18,7 @@ from wayfix.typedefs import Array, FilePath
 
 MAX_TABLE_BYTES = 2**31
 MAX_COLUMNS = 1000
-_HEAD_CHARACTERS, _HEAD_LINES = 100_000, 300
+_HEAD_BYTES, _HEAD_LINES = 100_000, 300
 _SPARE_COLUMNS = 2
 _NO_VALUE = ["", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-"]
 _SERIAL_1970 = 25569
@@ -31,11 +31,14 @@ Column = int | str
 class Table:
     """The cells of a file, read as numbers, times or text on request. Errors name the line, column and value."""
 
-    def __init__(self, path: Path, cells: pl.DataFrame, lines: Array, layout: Layout) -> None:
+    def __init__(
+        self, path: Path, cells: pl.DataFrame, lines: Array, layout: Layout, written: Callable[[int], pl.Series]
+    ) -> None:
+        """`cells` holds a column of plain numbers as floats, and `written` gives it as text, should that be needed."""
         self.path = path
         self.names = [heading.name for heading in layout.headings]
         """The header's cells as written; empty for a table with no header."""
-        self._cells, self._lines, self._layout = cells, lines, layout
+        self._cells, self._lines, self._layout, self._written = cells, lines, layout, written
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -56,7 +59,9 @@ class Table:
 
     def where(self, rows: Array) -> "Table":
         """The rows for which `rows` is true, such as one kind of line in a ragged file."""
-        return Table(self.path, self._cells.filter(pl.Series(rows)), self._lines[rows], self._layout)
+        keep = pl.Series(rows)
+        cells, lines = self._cells.filter(keep), self._lines[rows]
+        return Table(self.path, cells, lines, self._layout, lambda index: self._written(index).filter(keep))
 
     def find(self, *aliases: str) -> str | None:
         """The name of the column that the first matching alias names, whatever its case, spacing and unit."""
@@ -111,14 +116,14 @@ class Table:
         in ms, µs or ns is known by its size.
         """
         cells, heading = self._raw(column), self._heading(column)
-        sample = cells.drop_nulls().head(50).str.strip_chars()
+        sample = (cells.drop_nulls() if cells.dtype == pl.String else pl.Series([""])).head(50).str.strip_chars()
         if 2 * sample.str.contains(r"\d:\d|\d[-/. ][0-9A-Za-z]+[-/.]\d|[A-Za-z]{3} \d").sum() > len(sample):
             text = self._text(column)
             text = text.set(text.str.to_lowercase().is_in(_NO_VALUE).fill_null(False), None)
             return self._complete(column, seconds_of(text, partial(self.refuse, column)), missing)
         values = self.numbers(column, None if missing is None else np.nan)
         known = values[np.isfinite(values)]
-        size = np.median(np.abs(known)) if known.size else 0.0
+        size = np.median(np.abs(known[:: 1 + len(known) // 1000])) if known.size else 0.0
         if size > 1e8 and sample.str.contains(r"^\d[.,]\d{1,5}E\+\d+$").all():
             self.refuse(column, 0, "has lost its last digits in a spreadsheet; export the times in full")
         unit = heading.unit if heading.unit in UNITS["s"] else unit
@@ -151,10 +156,13 @@ class Table:
 
     def _raw(self, column: Column) -> pl.Series:
         index = self._index(column)
-        return self._cells.to_series(index) if index < self._cells.width else self._cells.to_series(0).clear(len(self))
+        return (
+            self._cells.to_series(index) if index < self._cells.width else pl.Series(dtype=pl.String).clear(len(self))
+        )
 
     def _text(self, column: Column) -> pl.Series:
-        return self._raw(column).str.strip_chars(' \t\xa0"')
+        cells = self._raw(column)
+        return (cells if cells.dtype == pl.String else self._written(self._index(column))).str.strip_chars(' \t\xa0"')
 
     def _spelled_out(self, column: Column) -> pl.Series:
         """A column's cells with a point for the decimal mark and no marks between thousands."""
@@ -175,7 +183,9 @@ class Table:
 
     def _complete(self, column: Column, values: Array, missing: float | None) -> Array:
         if (gaps := np.flatnonzero(~np.isfinite(values))).size:
-            blank = self._text(column).gather(gaps).fill_null("").str.to_lowercase().is_in(_NO_VALUE).to_numpy()
+            blank = np.isnan(values[gaps])
+            if self._raw(column).dtype == pl.String:
+                blank = self._text(column).gather(gaps).fill_null("").str.to_lowercase().is_in(_NO_VALUE).to_numpy()
             if missing is None or not blank.all():
                 self.refuse(column, gaps[0 if missing is None else np.argmin(blank)], "is not a finite number")
             values[gaps] = missing
@@ -191,21 +201,17 @@ def read_table(path: FilePath, header: bool | None = True, names: tuple[str, ...
     path = Path(path)
     with reading(path, pl.exceptions.PolarsError):
         within_limit(f"{path}: bytes in a table", path.stat().st_size, MAX_TABLE_BYTES)
-        text = decoded(path.read_bytes(), path)
-        if "\0" in text[:64]:
-            raise InputError(f"{path}: this is not a table of UTF-8 text; save it as CSV UTF-8")
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
-        head = text[:_HEAD_CHARACTERS].split("\n", _HEAD_LINES)[:_HEAD_LINES]
-        layout = layout_of(head, header)
+        data = _plain_lines(path)
+        head = data[:_HEAD_BYTES].split(b"\n", _HEAD_LINES)[:_HEAD_LINES]
+        layout = layout_of([line.decode(errors="ignore") for line in head], header)  # the last may be cut in a letter
         within_limit(f"{path}: columns", layout.width, MAX_COLUMNS)
-        text = text[sum(len(line) + 1 for line in head[: layout.start]) :]
-        if "#" in text or "`" in text:
+        body = sum(len(line) + 1 for line in head[: layout.start])
+        if data.find(b"#", body) >= 0 or data.find(b"`", body) >= 0:
             named = any(key_of(name) in heading.keys for heading in layout.headings[:1] for name in names)
-            text = re.sub(r"\n[ \t]*[#`].*", partial(_without_comment, layout if named else None), "\n" + text)[1:]
-        data = text.encode()
-        del text
-        table = Table(path, *_rows(data, layout), layout)
+            data = re.sub(rb"\n[ \t]*[#`].*", partial(_without_comment, layout if named else None), data)
+        if layout.separator == SPACES:
+            data = _single_spaced(data)
+        table = _table(path, data, layout)
     if not len(table):
         raise InputError(f"{path}: no rows of numbers were found")
     if header and not table.names:
@@ -218,25 +224,47 @@ def read_table(path: FilePath, header: bool | None = True, names: tuple[str, ...
     return table
 
 
-def _rows(data: bytes, layout: Layout) -> tuple[pl.DataFrame, Array]:
-    """The cells of the rows that hold any, and each one's line."""
-    if layout.separator == SPACES:
-        data = _single_spaced(data)
-    schema = dict.fromkeys(map(str, range(layout.width + _SPARE_COLUMNS)), pl.String)
-    names = layout.separator.join(schema).encode() + b"\n"  # fixes the width, however short the first row is
-    cells = pl.read_csv(names + data, separator=layout.separator, schema=schema, truncate_ragged_lines=True)
-    lines = np.arange(len(cells)) + layout.start + 1
+def _plain_lines(path: Path) -> bytes:
+    """A file's UTF-8 bytes, with one kind of line end."""
+    data = path.read_bytes()
+    if not data.isascii():
+        data = decoded(data, path).encode()
+    if b"\0" in data[:64]:
+        raise InputError(f"{path}: this is not a table of UTF-8 text; save it as CSV UTF-8")
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _table(path: Path, data: bytes, layout: Layout) -> Table:
+    """The rows that hold any cell."""
+    text = dict.fromkeys(map(str, range(layout.width + _SPARE_COLUMNS)), pl.String)
+    parse = partial(
+        pl.read_csv,
+        data,
+        has_header=False,
+        separator=layout.separator,
+        skip_lines=layout.start,
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+    )
+    try:
+        cells = parse(schema=text | {str(index): pl.Float64 for index in layout.numeric})
+    except pl.exceptions.ComputeError:  # further down, a cell is spelled in another way, or is wrong
+        cells = parse(schema=text)
+    lines = np.arange(layout.start + 1, layout.start + 1 + len(cells))
     if b'"' in data:
-        breaks = cells.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series().to_numpy()
-        lines += np.cumsum(breaks, dtype=int) - breaks
+        breaks = pl.sum_horizontal(pl.col(pl.String).str.count_matches("\n", literal=True))
+        inside = cells.select(breaks).to_series().to_numpy()
+        lines += np.cumsum(inside, dtype=int) - inside
     while cells.width > 1 and not _filled(cells.to_series(-1)).any():
         cells = cells.drop(cells.columns[-1])
+    table = Table(path, cells, lines, layout, cache(lambda index: parse(schema=text, columns=[index]).to_series()))
     used = _filled(cells.to_series(0))
     for column in cells:
         if used.all():
-            return cells, lines
+            return table
         used |= _filled(column)
-    return cells.filter(used), lines[used.to_numpy()]
+    return table.where(used.to_numpy())
 
 
 def _single_spaced(data: bytes) -> bytes:
@@ -246,11 +274,14 @@ def _single_spaced(data: bytes) -> bytes:
     return text[keep].tobytes()
 
 
-def _without_comment(named: Layout | None, line: re.Match[str]) -> str:
-    return "\n" if is_comment(line[0]) and not (named and is_named_row(line[0], named)) else line[0]
+def _without_comment(named: Layout | None, found: re.Match[bytes]) -> bytes:
+    line = found[0].decode()
+    return b"\n" if is_comment(line) and not (named and is_named_row(line, named)) else found[0]
 
 
 def _filled(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String or cells.null_count() == len(cells):
+        return cells.is_not_null()
     return (cells.str.strip_chars_start() != "").fill_null(False)
 
 
