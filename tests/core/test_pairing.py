@@ -31,8 +31,12 @@ def test_velocity_on_an_arc_through_half_a_turn():
 def test_the_ends_take_the_nearest(caplog):
     assert positions([scan(0.9), *along([1, 2], [5, 6]), scan(2.1)]) == [5, 6]
     assert not caplog.text
-    assert positions([*along([1, 2], [5, 6]), scan(9)]) == [6]
-    assert "1 of 1 scans have no odometry" in caplog.text
+
+
+def test_a_scan_far_from_any_sample_has_no_odometry(caplog):
+    events = [*along([1, 2, 12, 13], [5, 6, 7, 8]), *map(scan, [-1, 2.5, 7, 11.5, 20])]
+    assert positions(events) == pytest.approx([np.nan, 6.05, np.nan, 6.95, np.nan], nan_ok=True)
+    assert "3 of 5 scans have no odometry" in caplog.text
 
 
 def test_nothing_is_interpolated_across_a_reset():

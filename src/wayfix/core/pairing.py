@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from math import cos, hypot, inf, remainder, sin, tau
 
 from wayfix.console import notices
-from wayfix.core.scans import AT_REST, Scan
+from wayfix.core.scans import AT_REST, NO_ODOMETRY, Scan
 from wayfix.errors import InputError
 from wayfix.typedefs import Pose
 
@@ -15,8 +15,11 @@ LOOK_AHEAD = 256
 CLOCK_JUMP = 1.0
 """Seconds. Odometry stamped further back than this starts a new stretch; a smaller step back is left out."""
 _HISTORY = 60.0
+"""Seconds of odometry that are kept behind the newest scan."""
 _FAR = 1.0
+"""Seconds. A scan with no sample this near its stamp has no odometry."""
 _SHORTEST_SWEEP = 0.05
+"""Seconds. Speeds are taken over at least this long."""
 
 
 Sample = tuple[float, Pose]
@@ -52,6 +55,11 @@ class _Stretch:
     def forget_before(self, t: float) -> None:
         if self.times[1024] < t:
             del self.times[:1024], self.poses[:1024]
+
+    def reaches(self, t: float) -> bool:
+        """Whether a sample lies near `t`."""
+        after = bisect_right(self.times, t + _FAR)
+        return after > 0 and self.times[after - 1] >= t - _FAR
 
     def at(self, t: float) -> Pose:
         """The pose at `t`: linear between samples, and the nearest sample at the ends or across a reset."""
@@ -133,18 +141,19 @@ class Pairing:
         return stretch is not self._current or self.waiting[0][0].t + self.clock_offset <= self.newest
 
     def pop(self) -> Scan:
-        """The scan that has waited longest, with the odometry that there is. There must be some."""
+        """The scan that has waited longest, with no odometry if none is near its stamp. There must be some."""
         waiting = self.waiting.popleft()
         (stamp, _, ranges, laser, _), previous, stretch, _ = waiting
         if previous or stretch.following:
             stretch = self._stretch_of(*waiting)
         t, sweep, times = stamp + self.clock_offset, laser.time_increment * len(ranges), stretch.times
         duration = _SHORTEST_SWEEP if -_SHORTEST_SWEEP < sweep < _SHORTEST_SWEEP else abs(sweep)
-        pose, velocity = stretch.motion(t, t + sweep if sweep < 0 else t, duration)
+        if stretch.reaches(t):
+            pose, velocity = stretch.motion(t, t + sweep if sweep < 0 else t, duration)
+        else:  # a pose that is held or interpolated would claim that the robot stood still or drove straight
+            pose, velocity, self.far = NO_ODOMETRY, AT_REST, self.far + 1
         scan = tuple.__new__(Scan, (stamp, pose, ranges, laser, velocity))  # half the time of Scan(...)
         self.paired += 1
-        if not times[0] - _FAR <= t <= times[-1] + _FAR:
-            self.far += 1
         if len(times) > 2048 and abs(times[-1] - t) < 100 * _HISTORY:  # one wild stamp must not wipe the history
             stretch.forget_before(t - _HISTORY)
         return scan
@@ -185,5 +194,5 @@ def with_odometry(events: Iterable[Sample | Scan], clock_offset: float, source: 
     while waiting:
         yield pairing.pop()
     if pairing.far:
-        share = f"{pairing.far} of {pairing.paired} scans"
-        notices.warning(f"{source}: {share} have no odometry within {_FAR:g} s, and take the nearest")
+        share = f"{pairing.far:,} of {pairing.paired:,} scans"
+        notices.warning(f"{source}: {share} have no odometry within {_FAR:g} s, so the scans alone give their motion")
