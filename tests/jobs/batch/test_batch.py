@@ -282,6 +282,13 @@ def test_against_lists_what_a_new_map_made_worse_and_shows_where(fleet, command)
     assert "none of its runs" in command("batch", "jobs.toml", "--against", "old", "--seed", 5).err
 
 
+def test_a_run_that_becomes_doubtful_is_worse_though_no_figure_is(fleet):
+    jobs, lax = fleet(log="logs/a"), {"batch": {"lost_tolerance": 1, "tracking_tolerance": 1, "fit_tolerance": 1}}
+    wayfix.batch(jobs, threads=1).save("old", report=False)
+    wayfix.save_map(draw_world((30, 9), [(3, 2, 4, 7), (9, 0, 10, 4), (15, 5, 26, 6)]), "map.yaml")
+    assert wayfix.batch(jobs, against="old", settings=lax, threads=1).table["worse"].tolist() == ["now doubtful"]
+
+
 def test_any_job_runs_and_flags_lie_between_a_jobs_file_and_its_own_changes(fleet, data):
     Path("robot.toml").write_text("[filter]\nbeams = 20\nparticles = 70\nupdate_turn = 0.3\n")
     common = {"log": "logs/a", "map": "map.yaml", "start": [1.5, 7.7, 0], "save": "files"}

@@ -27,7 +27,8 @@ class Earlier(NamedTuple):
 
     path: Path
     rows: dict[str, int]
-    failed: Array
+    status: Array
+    """Each run's; "ok" only if that batch told doubtful runs from trusted ones."""
     figures: dict[str, Array]
 
 
@@ -40,7 +41,8 @@ def read_earlier(source: FilePath) -> Earlier:
     names = {name.lower(): name for name in table.names}
     figures = {key: table.numbers(name, nan) for key, name in names.items() if key in SHARES or _is_error(key)}
     rows = {run: row for row, run in enumerate(table.text(table.require("run"))) if run}
-    return Earlier(path, rows, table.text(table.require("status")) == "failed", figures)
+    status = table.text(table.require("status"))
+    return Earlier(path, rows, status if table.find("verdict") else np.where(status == "ok", "", status), figures)
 
 
 def tabulate(
@@ -80,10 +82,12 @@ def tabulate(
 
 def _worse(run: str, outcome: Outcome, earlier: Earlier, limits: BatchSettings) -> Iterator[str]:
     row, failed = earlier.rows.get(run), outcome["status"] == "failed"
-    if failed and (row is None or not earlier.failed[row]):
+    if failed and (row is None or earlier.status[row] != "failed"):
         yield "now fails" if row is not None else "new, and fails"
     if failed or row is None:
         return
+    if outcome["status"] == "doubtful" and earlier.status[row] == "ok":
+        yield "now doubtful"
     new: Mapping[str, float] = outcome["figures"]
     old = {key: column[row] for key, column in earlier.figures.items() if key in new and np.isfinite(column[row])}
     errors = [key for key in old if _is_error(key)]
