@@ -19,13 +19,24 @@ function shapes(plot) {
   return [...(plot.layout.shapes ?? []), ...(plot.timed && cursor !== null ? [mark] : [])];
 }
 
+// On a phone, a map is only as tall as its width needs, and a swipe scrolls the page until the toolbar's zoom is chosen.
+function forDevice({ height, margin, xaxis, yaxis }) {
+  const fitted = matchMedia("(pointer: coarse)").matches ? { dragmode: false } : {};
+  if (innerWidth > 560 || !yaxis.scaleanchor) return fitted;
+  const span = (axis) => Math.abs(axis.range?.[1] - axis.range?.[0]);
+  const shape = Math.max(span(yaxis) / span(xaxis) || 1, 0.6);
+  const legend = 50;
+  return { ...fitted, height: Math.min(height, shape * (innerWidth - margin.l - margin.r) + margin.t + margin.b + legend) };
+}
+
 function draw(element, plot, stop) {
   const data = plot.data.map((trace, index) => {
     const frame = Object.entries(plot.frames[index] ?? {}).map(([key, values]) => [key, values[stop]]);
     return { ...trace, ...Object.fromEntries(frame) };
   });
   // A constant uirevision keeps the reader's zoom and legend choices from stop to stop.
-  return Plotly.react(element, data, { ...plot.layout, shapes: shapes(plot), uirevision: 1 }, config);
+  const layout = { ...plot.layout, ...forDevice(plot.layout), shapes: shapes(plot), uirevision: 1 };
+  return Plotly.react(element, data, layout, config);
 }
 
 function shareCursor(element, plot) {
