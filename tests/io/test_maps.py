@@ -52,7 +52,12 @@ def test_modes_and_colours(write, pixels, fields):
 
 @pytest.mark.parametrize(
     ("fields", "words"),
-    [({"resolution": None}, "resolution"), ({"origin": [1, 2]}, "origin"), ({"image": "none.pgm"}, "none.pgm")],
+    [
+        ({"resolution": None}, "resolution"),
+        ({"origin": [1, 2]}, "origin"),
+        ({"image": "none.pgm"}, "none.pgm"),
+        ({"negate": "0: 1"}, "map.yaml, line 4: this is not valid YAML"),
+    ],
 )
 def test_bad_maps_name_the_cause(write, fields, words):
     with pytest.raises(wayfix.InputError, match=words):

@@ -142,6 +142,7 @@ def test_spellings_of_a_time(table, name, cell):
 
 
 def test_small_times(table):
+    assert table("t,x\n1.5E-01,1\n2.5E-01,1\n").times("t").tolist() == [0.15, 0.25]  # no date, for all its marks
     assert table("t [ms],x\n1500,1\n").times("t").tolist() == [1.5]
     assert table("t,x\n1500,1\n").times("t", unit="us").tolist() == [0.0015]
     assert table("t,x\n46408.5,1\n46408.51,1\n").times("t").tolist() == [46408.5, 46408.51]
@@ -212,6 +213,16 @@ def test_tum_columns(tmp_path):
     path.write_text("timestamp,x,y,z,qw,qx,qy,qz\n1,2,3,0,0,0,0,1\n")
     assert read_tum(path).poses == pytest.approx(np.array([[2, 3, np.pi]]))
     for text, message in [("1 2 3 0 0 0 0 1\n2 2 3 0 0 0 1\n", "line 2: 7 cells"), ("1 2 3 0 0 0 0 0\n", "quaternion")]:
+        path.write_text(text)
+        with pytest.raises(InputError, match=message):
+            read_tum(path)
+
+
+def test_an_estimates_lost_poses_are_no_reference(tmp_path):
+    path = tmp_path / "estimates.csv"
+    path.write_text("t,x,y,yaw,status\n0,9,9,0,lost\n1,2,3,0,tracking\n2,2,4,0,uncertain\n")
+    assert read_tum(path).t.tolist() == [1, 2]
+    for text, message in [("t,x,y,yaw,status\n0,9,9,0,lost\n", "every pose is lost"), ("t,x,y\n0,1,2\n", "named yaw")]:
         path.write_text(text)
         with pytest.raises(InputError, match=message):
             read_tum(path)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from wayfix.console import notices
 from wayfix.errors import InputError, reading, within_limit
 from wayfix.maps.grid import FREE, MAX_CELLS, OCCUPIED, UNKNOWN, OccupancyGrid
-from wayfix.settings.section import read_document, validated
+from wayfix.settings.section import read_yaml, validated
 from wayfix.typedefs import Array, FilePath, Pose
 
 UNKNOWN_GREY = 205  # what map savers write for unexplored space
@@ -81,8 +81,7 @@ def _describe(path: FilePath) -> tuple[_Description, Path]:
         or Path(path).name == "metadata.yaml"
     ):
         raise InputError(f"{path}: this is a bag or a folder; a map is a YAML file, which wayfix map makes from a bag")
-    with reading(path, yaml.YAMLError, RecursionError):
-        fields = yaml.safe_load(read_document(path))
+    fields = read_yaml(path)
     if not isinstance(fields, dict):
         raise InputError(f"{path}: not a ROS map; it needs the keys image, resolution, origin, negate and thresholds")
     description = validated(_Description, {str(key).lower(): value for key, value in fields.items()}, path)

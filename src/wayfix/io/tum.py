@@ -3,6 +3,7 @@
 import numpy as np
 
 from wayfix.core.trajectory import Trajectory
+from wayfix.errors import InputError
 from wayfix.geometry.rotations import from_euler, from_yaw, yaw_of
 from wayfix.io.tables.table import Column, Table, read_table, write_table
 from wayfix.typedefs import Array, FilePath
@@ -24,7 +25,7 @@ def read_tum(path: FilePath) -> Trajectory:
     """
     table = read_table(path, header=None)
     columns: list[Column] = [name for aliases in _NAMES.values() if (name := table.find(*aliases))]
-    if len(columns) < 8 and table.find(*_YAW):
+    if len(columns) < 8 and (table.find(*_YAW) or 0 < len(table.names) < 8):
         return named_poses(table, _NAMES["t"])
     if len(columns) < 8:
         table.require_width(8, 8, "the 8 of a TUM trajectory: t x y z qx qy qz qw")
@@ -37,7 +38,9 @@ def read_tum(path: FilePath) -> Trajectory:
 
 
 def named_poses(table: Table, time_names: tuple[str, ...]) -> Trajectory:
-    """The poses of a table whose header names time, x, y and yaw."""
+    """The poses of a table whose header names time, x, y and yaw, less those whose `status` is lost."""
+    if (status := table.find("status")) and not (table := table.where(table.text(status) != "lost")):
+        raise InputError(f"{table.path}: the status of every pose is lost")
     x, y = (table.numbers(table.require(*names), unit="m") for names in (("x", "east"), ("y", "north")))
     yaw = table.numbers(table.require(*_YAW), unit="rad")
     return Trajectory(table.times(table.require(*time_names)), np.column_stack([x, y, yaw]))

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wayfix.core.text import decoded
 from wayfix.errors import InputError, reading
-from wayfix.settings.section import read_document
+from wayfix.settings.section import read_yaml
 from wayfix.typedefs import FilePath
 
 SUFFIXES = (".yaml", ".yml", ".launch", ".xml")
@@ -36,11 +35,7 @@ def is_unfilled(value: object) -> bool:
 
 
 def _read_yaml(path: FilePath) -> NodeParameters:
-    import yaml
-
-    with reading(path, yaml.YAMLError, RecursionError):
-        document = yaml.safe_load(decoded(read_document(path), path))
-    document = document if isinstance(document, dict) else {}
+    document = _table(read_yaml(path))
     nodes = dict(_nodes(document, "", set()))
     ros_1 = not nodes
     if ros_1:  # as rosparam loads them: under each node's name, or with no name at all

@@ -52,6 +52,18 @@ def read_toml(path: FilePath) -> dict[str, Any]:
         return tomllib.loads(decoded(read_document(path), path).replace("\r\n", "\n").replace("\r", "\n"))
 
 
+def read_yaml(path: FilePath) -> Any:
+    """The content of a YAML file."""
+    import yaml
+
+    with reading(path, yaml.YAMLError, RecursionError):
+        try:
+            return yaml.safe_load(decoded(read_document(path), path))
+        except yaml.MarkedYAMLError as fault:
+            line = f", line {fault.problem_mark.line + 1}" if fault.problem_mark else ""
+            raise InputError(f"{path}{line}: this is not valid YAML; {fault.problem}") from None
+
+
 def validated(model: type[M], values: Mapping[str, Any], source: object) -> M:
     """`values` as a `model`, or an InputError that names `source` and the first bad key."""
     try:

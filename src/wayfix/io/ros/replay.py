@@ -9,12 +9,12 @@ from wayfix.console import progress
 from wayfix.core.scans import AT_REST, LaserLog
 from wayfix.geometry.se2 import between, compose
 from wayfix.geometry.se3 import in_space
-from wayfix.io.ros.messages import PLANAR_AXES, StampedTransform
+from wayfix.io.ros.messages import StampedTransform
 from wayfix.io.ros.writer import BagWriter, recorded
 from wayfix.localization.run import CAUSES, LOST, LocalizationRun
 from wayfix.localization.status import STATUSES
 from wayfix.maps.grid import OccupancyGrid
-from wayfix.typedefs import Array, FilePath, Pose
+from wayfix.typedefs import FilePath, Pose
 
 _message = BagWriter.message
 
@@ -30,16 +30,16 @@ def write_replay_bag(folder: FilePath, run: LocalizationRun, scans: LaserLog, gr
     with BagWriter(folder) as bag:
         bag.write("/map", run.t.min(), _map(run.t.min(), grid), latched=True)
         for row, scan in enumerate(progress(recorded(bag, scans), "Writing the bag", len(run.t))):
-            t, header = scan.t, bag.header(scan.t, "map")
+            t = scan.t
             if (state := (run.status[row], run.cause[row])) != said:
                 words, said = f"{STATUSES[state[0]]}: {CAUSES[state[1]].value}".removesuffix(": "), state
                 bag.write("/status", t, _message("std_msgs/msg/String", data=words), latched=True)
             if row in clouds:
-                poses = [_pose(particle) for particle in clouds[row].tolist()]
+                header, poses = bag.header(t, "map"), [_pose(particle) for particle in clouds[row].tolist()]
                 bag.write("/particles", t, _message("geometry_msgs/msg/PoseArray", header=header, poses=poses))
             if run.status[row] == LOST:
                 continue
-            bag.write("/pose", t, _estimate(header, run.poses[row], run.covariances[row]))
+            bag.estimate("/pose", t, "map", run.poses[row].tolist(), run.covariances[row])
             if isfinite(sum(corrections[row])):
                 bag.transforms([StampedTransform(t, "map", "odom", in_space(corrections[row]))])
             elif not has_odometry:
@@ -53,13 +53,6 @@ def _pose(pose: Pose) -> Any:
         position=_message("geometry_msgs/msg/Point", x=x, y=y, z=z),
         orientation=_message("geometry_msgs/msg/Quaternion", x=qx, y=qy, z=qz, w=qw),
     )
-
-
-def _estimate(header: object, pose: Array, covariance: Array) -> Any:
-    spatial = np.zeros((6, 6))
-    spatial[PLANAR_AXES] = covariance
-    both = _message("geometry_msgs/msg/PoseWithCovariance", pose=_pose(pose.tolist()), covariance=spatial.ravel())
-    return _message("geometry_msgs/msg/PoseWithCovarianceStamped", header=header, pose=both)
 
 
 def _map(t: float, grid: OccupancyGrid) -> Any:

@@ -76,6 +76,11 @@ class BagWriter:
         """A PoseStamped."""
         self._write(topic, "geometry_msgs/msg/PoseStamped", t, packing.pose(nanoseconds(t), frame, pose))
 
+    def estimate(self, topic: str, t: float, frame: str, pose: Pose, covariance: Array) -> None:
+        """A PoseWithCovarianceStamped, from the 3 × 3 covariance of x, y and yaw."""
+        data = packing.pose_with_covariance(nanoseconds(t), frame, pose, covariance)
+        self._write(topic, "geometry_msgs/msg/PoseWithCovarianceStamped", t, data)
+
     def odometry(self, topic: str, stamped: StampedTransform, velocity: Pose) -> None:
         """An Odometry with no covariances."""
         data = packing.odometry(stamped._replace(twist=np.array([velocity[0], velocity[1], 0, 0, 0, velocity[2]])))

@@ -117,7 +117,7 @@ class Table:
         """
         cells, heading = self._raw(column), self._heading(column)
         sample = (cells.drop_nulls() if cells.dtype == pl.String else pl.Series([""])).head(50).str.strip_chars()
-        if 2 * sample.str.contains(r"\d:\d|\d[-/. ][0-9A-Za-z]+[-/.]\d|[A-Za-z]{3} \d").sum() > len(sample):
+        if 2 * sample.str.contains(r"\d:\d|\d[-/. ](\d+|[A-Za-z]{3,})[-/.]\d|[A-Za-z]{3} \d").sum() > len(sample):
             text = self._text(column)
             text = text.set(text.str.to_lowercase().is_in(_NO_VALUE).fill_null(False), None)
             return self._complete(column, seconds_of(text, partial(self.refuse, column)), missing)
