@@ -1,36 +1,17 @@
-"""Spaces and models as the engines take them: records and padded tables, by address."""
+"""Models as the engines take them: records and padded tables, by address."""
 
 from functools import cached_property
 
 import numpy as np
 
 from wayfix.errors import InputError
-from wayfix.geometry.space import Space
+from wayfix.filters.kalman.manifold import SpaceRecord, record_of
 from wayfix.models.model import Model, Motion, Sensor
 from wayfix.numerics.arrays import square_root
 from wayfix.numerics.lanes import padded, record_reader
-from wayfix.numerics.records import Record
 from wayfix.typedefs import Array
 
 _NO_CONSTANTS = np.zeros(1)
-
-
-class SpaceRecord(Record):
-    size: int
-    tangent_size: int
-    angles: int
-    """This, `rotations` and `places` are the addresses of the arrays of `Space.layout`."""
-    angle_count: int
-    rotations: int
-    rotation_count: int
-    places: int
-
-
-def space_fields(space: Space) -> dict[str, int]:
-    angles, rotations, places = space.layout()
-    addresses = {"angles": angles.ctypes.data, "rotations": rotations.ctypes.data, "places": places.ctypes.data}
-    sizes = {"size": len(space), "tangent_size": space.tangent_size}
-    return addresses | sizes | {"angle_count": len(angles), "rotation_count": len(rotations)}
 
 
 class ModelRecord(SpaceRecord):
@@ -60,11 +41,11 @@ class ModelTables:
     def __init__(self, model: Model) -> None:
         self.name, self.space, self.function = model.name, model.space, model.function
         self.draws = model.noise_size if model.takes_draws else 0
-        fields = space_fields(model.space) | {"function": self.function.address if self.function else 0}
+        fields = {"function": self.function.address if self.function else 0}
         if isinstance(model, Sensor):
             self._gates = model.gates
             fields |= {"gates": model.gates.ctypes.data, "rejects": model.rejects}
-        self._record = ModelRecord.allocate(draws=self.draws, **fields)
+        self._record = record_of(ModelRecord, model.space, draws=self.draws, **fields)
         self.address: int = self._record.ctypes.data
         self.revision: object = None
         """That of the model whose own values were loaded last."""

@@ -10,6 +10,7 @@ from wayfix.errors import InputError, way_out
 from wayfix.filters.base import Filter
 from wayfix.filters.beliefs import Gaussian
 from wayfix.filters.checks import NOTHING, check_step, checked_control, checked_given, checked_readings, checked_start
+from wayfix.filters.kalman.information import information_update
 from wayfix.filters.kalman.linearize import RAISED
 from wayfix.filters.kalman.loops import assess, backward, differentiate, forward, predict_once, update_once
 from wayfix.filters.kalman.workspace import METHODS, Workspace
@@ -64,7 +65,7 @@ class KalmanFilter(Filter):
         if not (alpha > 0 and n + kappa > 0 and beta + alpha**2 * kappa / n >= 0):
             raise InputError("sigma points need alpha > 0, n + kappa > 0 and beta + alpha² kappa / n ≥ 0")
         self._options = (method, alpha, beta, kappa)
-        self._work = Workspace(motion.space, 0, *self._options)
+        self._work = _workspace(motion.space, 0, self._options)
         self._address, self._innovations = self._work.address, 0
         self._sensor: Sensor | None = None
         super().__init__(motion)
@@ -179,7 +180,7 @@ class KalmanFilter(Filter):
 
     def _make_room(self, tables: ModelTables) -> None:
         if (side := _side(self._space, tables)) > self._work.side:
-            old, self._work = self._work, Workspace(self._space, side, *self._options)
+            old, self._work = self._work, _workspace(self._space, side, self._options)
             self._work.mean[:], self._work.covariance[:] = old.mean, old.covariance
             self._work.arrays.innovation[0, : old.side], self._work.record[_SCORES] = (
                 old.arrays.innovation[0],
@@ -241,7 +242,7 @@ class KalmanFilter(Filter):
     def workspace_for(self, schedule: Schedule, motion: ModelTables) -> Workspace:
         """New memory in which this filter's method can take a schedule's steps."""
         models = [motion, *(stream.tables for stream in schedule.streams if stream.tables is not None)]
-        return Workspace(self.space, max(_side(self.space, model) for model in models), *self._options)
+        return _workspace(self.space, max(_side(self.space, model) for model in models), self._options)
 
     def _sweep(self, schedule: Schedule, passes: list[Any], threads: int | None) -> None:
         models: list[Any] = [schedule.motion, *(stream.tables for stream in schedule.streams[1:])]
@@ -261,7 +262,14 @@ class KalmanFilter(Filter):
         in_threads(chunk, range(0, schedule.series, stride), 1 if plain else threads)
 
 
-def _rebuilt(motion: Motion, belief: Gaussian, options: tuple[Any, ...]) -> KalmanFilter:
+def _workspace(space: Space, side: int, options: tuple[str, float, float, float]) -> Workspace:
+    work = Workspace(space, side, *options)
+    if options[0] == "information":
+        work.record["inform"] = information_update().address
+    return work
+
+
+def _rebuilt(motion: Motion, belief: Gaussian, options: tuple[str, float, float, float]) -> KalmanFilter:
     method, alpha, beta, kappa = options
     return KalmanFilter(motion, belief, method, alpha=alpha, beta=beta, kappa=kappa)
 

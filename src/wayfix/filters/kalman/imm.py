@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from math import inf
+from math import inf, log
 from threading import get_ident
 
 import numpy as np
@@ -14,12 +14,13 @@ from wayfix.filters.beliefs import Gaussian
 from wayfix.filters.checks import check_step
 from wayfix.filters.kalman import mixtures
 from wayfix.filters.kalman.filter import KalmanFilter, fail_in_log
-from wayfix.filters.kalman.mixtures import Mixture, Modes
+from wayfix.filters.kalman.mixtures import ModesRecord
 from wayfix.filters.kalman.workspace import Workspace
 from wayfix.filters.schedule import Controls, Estimates, Readings, Schedule
 from wayfix.geometry.space import Space
 from wayfix.models.model import Sensor
 from wayfix.numerics.arrays import ROUNDING, as_numbers
+from wayfix.numerics.lanes import padded
 from wayfix.typedefs import Array
 
 
@@ -43,7 +44,8 @@ class IMMFilter:
     `filters` are Kalman filters of one space, each with its motion and start. `transitions[i][j]` is the chance that
     mode j follows mode i. It applies at every step or, for uneven steps, on average once in `memory` seconds.
     `probabilities` are those of the modes at the start; equal if not given. `clutter` is the probability density of a
-    reading that has nothing to do with the state; without it, one wild reading selects the widest mode.
+    reading that has nothing to do with the state; without it, one wild reading selects the widest mode. `handover[i]`
+    has a variance for each component, added when another mode takes over from mode i: what that mode leaves open.
 
     >>> modes = [make_filter(Motion(matrix=1, noise=noise), Gaussian(0, 1)) for noise in (0.01, 100)]
     >>> imm = IMMFilter(modes, [[0.9, 0.1], [0.1, 0.9]])
@@ -53,7 +55,7 @@ class IMMFilter:
     (array([0., 1.]), array([19.8]))
     """
 
-    __slots__ = ("_chances", "_clutter", "_log_likelihood", "_memory", "_transitions", "filters")
+    __slots__ = ("_chances", "_handover", "_log_clutter", "_log_likelihood", "_memory", "_transitions", "filters")
 
     def __init__(
         self,
@@ -63,6 +65,7 @@ class IMMFilter:
         *,
         memory: float = 0.0,
         clutter: float = 0.0,
+        handover: ArrayLike | None = None,
     ) -> None:
         self.filters = tuple(filters)
         """Each mode's filter, which holds the belief given that mode."""
@@ -74,17 +77,30 @@ class IMMFilter:
         if not (0 <= memory < inf and 0 <= clutter < inf):
             raise InputError(f"memory and clutter must be zero or more, not {memory} and {clutter}")
         self._transitions = _chances(transitions, (count, count), "each row of the transitions")
-        self._memory, self._clutter, self._log_likelihood = float(memory), float(clutter), 0.0
+        self._memory, self._log_clutter, self._log_likelihood = float(memory), log(clutter) if clutter else -inf, 0.0
+        shape = count, self.space.tangent_size
+        self._handover = np.zeros(shape) if handover is None else as_numbers(handover, "handover").copy()
+        if self._handover.shape != shape or self._handover.min() < 0:
+            raise InputError(f"handover must hold {shape[1]} variances for each of the {count} modes")
         self.probabilities = np.full(count, 1 / count) if probabilities is None else probabilities
 
     @classmethod
-    def alternating(cls, filters: Sequence[KalmanFilter], durations: ArrayLike, *, clutter: float = 0.0) -> "IMMFilter":
+    def alternating(
+        cls,
+        filters: Sequence[KalmanFilter],
+        durations: ArrayLike,
+        *,
+        clutter: float = 0.0,
+        handover: ArrayLike | None = None,
+    ) -> "IMMFilter":
         """Two modes that take turns, and last `durations` seconds on average. They start at their long-run shares."""
         durations = as_numbers(durations, "durations")
         if durations.shape != (2,) or durations.min() <= 0:
             raise InputError("durations must be two numbers of seconds above zero")
         shares = durations / durations.sum()
-        return cls(filters, [shares, shares], shares, memory=1 / (1 / durations).sum(), clutter=clutter)
+        return cls(
+            filters, [shares, shares], shares, memory=1 / (1 / durations).sum(), clutter=clutter, handover=handover
+        )
 
     @property
     def probabilities(self) -> Array:
@@ -128,7 +144,9 @@ class IMMFilter:
         mixing, predicted = np.empty((count, count)), np.empty(count)
         mixtures.switch(self._transitions, self._memory, float(dt), self._chances, mixing, predicted)
         try:
-            for one, mixed in zip(self.filters, merged(beliefs, mixing, self.space), strict=True):
+            handed = (mixing - np.diag(mixing.diagonal())) @ self._handover
+            for one, mixed, variances in zip(self.filters, merged(beliefs, mixing, self.space), handed, strict=True):
+                mixed.covariance += np.diag(variances)
                 one.belief = mixed
                 one.predict(dt, control)
         except InputError:  # leave the modes as they were
@@ -144,15 +162,13 @@ class IMMFilter:
         for one in self.filters:
             one.update(sensor, reading, given, noise)
         each = np.array([one.log_likelihood for one in self.filters])
-        self._log_likelihood = (
-            mixtures.reweigh_in_clutter(self._chances, each, self._clutter, 1.0) if each.any() else 0.0
-        )
+        self._log_likelihood = mixtures.reweigh(self._chances, each, self._log_clutter) if each.any() else 0.0
 
     def weigh(self, log_likelihoods: ArrayLike) -> None:
         """Revise the probabilities by any evidence, given as each mode's log-likelihood."""
         if (log_likelihoods := np.array(log_likelihoods, float)).shape != self._chances.shape:
             raise InputError(f"give a log-likelihood for each of the {len(self.filters)} modes")
-        self._log_likelihood = mixtures.reweigh(self._chances, log_likelihoods)
+        self._log_likelihood = mixtures.reweigh(self._chances, log_likelihoods, -inf)
 
     def predict_measurement(
         self, sensor: Sensor, given: ArrayLike | None = None, noise: ArrayLike | None = None
@@ -166,7 +182,7 @@ class IMMFilter:
     ) -> Array:
         """The `log_likelihood` that an update would report, for each of the candidates (count, m)."""
         each = np.column_stack([one.log_likelihood_of(sensor, readings, given, noise) for one in self.filters])
-        return np.array([mixtures.reweigh(self.probabilities, row) for row in each])
+        return np.array([mixtures.reweigh(self.probabilities, row, -inf) for row in each])
 
     def run(
         self,
@@ -185,23 +201,41 @@ class IMMFilter:
         if schedule.many:
             raise InputError("an IMMFilter runs one series at a time")
         motions, versions = zip(*(schedule.for_motion(one.motion) for one in self.filters), strict=True)
-        works = [one.workspace_for(schedule, motion) for one, motion in zip(self.filters, motions, strict=True)]
-        addresses = (np.array([one.address for one in kind], np.int64) for kind in (works, motions))
-        switching = self._transitions, self._memory, self._clutter, _news(news, sources, schedule)
-        modes = Modes(next(addresses), next(addresses), np.array(versions), *switching)
-        belief = Mixture(*_stacked([one.belief for one in self.filters]), self.probabilities)
-        results, steps, streams = schedule.blank_results(), schedule.steps, schedule.records.ctypes.data
-        history, rows = np.empty((len(steps), count)), tuple(one[0] for one in results)
-        start = Mixture(*(part.copy() for part in belief))
-        status, k, stream, mode = mixtures.forward(modes, streams, steps, belief, rows, history)
-        if smooth and len(steps) and not status:
-            status, k, stream, mode = mixtures.smooth(modes, streams, steps, start, rows[0], rows[1], history)
+        # The last workspace is for the belief over all modes.
+        filters, motions = (*self.filters, self.filters[0]), (*motions, motions[0])
+        works = [one.workspace_for(schedule, motion) for one, motion in zip(filters, motions, strict=True)]
+        beliefs, scratch = [one.belief for one in self.filters], np.zeros((3 + count, count))
+        arrays = {
+            "works": np.array([one.address for one in works], np.int64),
+            "motions": np.array([one.address for one in motions], np.int64),
+            "versions": np.column_stack(versions).astype(np.int64),
+            "parts": (parts := _parts(beliefs)),
+            "transitions": self._transitions,
+            "handover": self._handover,
+            "scratch": scratch,
+            "news": _news(news, sources, schedule),
+        }
+        modes = ModesRecord.allocate(
+            count=count, width=parts.shape[-1], memory=self._memory, log_clutter=self._log_clutter,
+            **{name: array.ctypes.data for name, array in arrays.items()},
+        )  # fmt: skip
+        scratch[0] = self._chances
+        for work, belief in zip(works, beliefs, strict=False):
+            work.mean[:], work.covariance[:] = belief.mean, belief.covariance
+        results, history = schedule.blank_results(), np.empty((len(schedule.steps), count))
+        walk = modes.ctypes.data, schedule.records.ctypes.data, schedule.steps
+        means, covariances, innovations, scores = results
+        status, k, stream, mode = mixtures.forward(*walk, means, covariances, innovations, scores, history)
+        ends = [Gaussian.unchecked(work.mean.copy(), work.covariance.copy()) for work in works[:count]]
+        if smooth and not status:
+            mixtures.merge(works[-1].address, _parts(beliefs), self._chances)
+            status, k, stream, mode = mixtures.smooth(*walk, means, covariances, history)
         if status:
             fail_in_log(status, schedule, (k, stream), motions[mode], works[mode])
         if advance:
-            self._chances = belief.weights
-            for one, mean, covariance in zip(self.filters, belief.means, belief.covariances, strict=True):
-                one.belief = Gaussian.unchecked(mean, covariance, self.space)
+            self._chances = scratch[0].copy()
+            for one, end in zip(self.filters, ends, strict=True):
+                one.belief = end
         return ModeEstimates(**vars(schedule.estimates(results)), probabilities=history)
 
 
@@ -224,15 +258,19 @@ def _chances(values: ArrayLike, shape: tuple[int, ...], what: str) -> Array:
     return chances / chances.sum(-1, keepdims=True)
 
 
-def _stacked(beliefs: Sequence[Gaussian]) -> tuple[Array, Array]:
-    return np.array([one.mean for one in beliefs]), np.array([one.covariance for one in beliefs])
+def _parts(beliefs: Sequence[Gaussian]) -> Array:
+    size, n = len(beliefs[0].mean), len(beliefs[0].covariance)
+    parts = padded(len(beliefs), 1 + n, size)
+    for part, belief in zip(parts, beliefs, strict=True):
+        part[0, :size], part[1:, :n] = belief.mean, belief.covariance
+    return parts
 
 
 def merged(beliefs: Sequence[Gaussian], weights: Array, space: Space) -> list[Gaussian]:
     """For each row of weights, the one Gaussian with the mixture's mean and covariance."""
-    work, (means, covariances), found = _workspace(space, get_ident()), _stacked(beliefs), []
+    work, parts, found = _workspace(space, get_ident()), _parts(beliefs), []
     for row in weights:
-        mixtures.merge(work.address, means, covariances, row)
+        mixtures.merge(work.address, parts, np.ascontiguousarray(row))
         found.append(Gaussian.unchecked(work.mean.copy(), work.covariance.copy(), space))
     return found
 

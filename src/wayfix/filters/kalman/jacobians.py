@@ -103,7 +103,7 @@ def begin_smoothing(work: WorkRecord) -> None:
 def end_smoothing(work: WorkRecord, size: int, mean: Array, covariance: Array) -> None:
     """After the prediction: revise the filtered belief, of that `size`, by the smoothed one that follows it."""
     w, m = slots(work), min(size, work.tangent_size)
-    local(w.innovation, w.mean, _view(mean), work)
+    local(w.innovation, w.mean, _view(mean), work.address)
     copy(w.output_covariance, w.covariance, m, m)
     work.tangent_size = size
     copy(w.covariance, w.points, size, size)

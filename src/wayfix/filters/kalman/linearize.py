@@ -41,18 +41,19 @@ def sigma_points(work: WorkRecord, draws: int, noise_root: Matrix, noise_scale: 
         # A difference step: small against the spread, yet large against the rounding of a mean far from zero.
         far = 1.0
         for i in span(n):
-            square = w.mean[0, entry(work.places, i)] ** 2
+            square = w.mean[0, entry(work.places, i)] ** 2.0
             if square > far * w.covariance[i, i] > 0.0:
                 far = square / w.covariance[i, i]
-        reach = min(0.5, 3e-4 * far ** (1 / 6))
+        reach = 3e-4 * far ** (1 / 6)
+        reach = reach if reach < 0.5 else 0.5
     for which in span(work.angle_count):
         j = entry(work.angles, which)
-        if reach * reach * w.covariance[j, j] > WIDEST_ANGLE**2:
+        if reach * reach * w.covariance[j, j] > WIDEST_ANGLE * WIDEST_ANGLE:
             reach = WIDEST_ANGLE / np.sqrt(w.covariance[j, j])
     for which in span(work.rotation_count):
         j = entry(work.rotations, which)
         variance = w.covariance[j, j] + w.covariance[j + 1, j + 1] + w.covariance[j + 2, j + 2]
-        if reach * reach * variance > WIDEST_ANGLE**2:
+        if reach * reach * variance > WIDEST_ANGLE * WIDEST_ANGLE:
             reach = WIDEST_ANGLE / np.sqrt(variance)
     centre = shift_of(work)  # the same row, as often as asked
     copy(w.points, centre, 1, size)
@@ -69,7 +70,7 @@ def _points_from_steps(work: WorkRecord, draws: int) -> None:
     for k in span(2 * (n + draws) + 1):
         point = from_row(w.points, k)
         copy(w.spare, point, 1, n + draws)
-        retract(point, w.mean, w.spare, work)
+        retract(point, w.mean, w.spare, work.address)
         for i in span(draws):
             point[0, work.size + i] = w.spare[0, n + i]
 
@@ -94,7 +95,8 @@ def moments(work: WorkRecord, m: int, draws: int, reach: float, noise: Matrix, n
         combine(curvature, 1.0 / reach, curvature, -1.0, w.jacobian, size, m)
         widest = UNKNOWN_ANGLE
         for which in span(work.angle_count):
-            widest = max(widest, w.covariance[entry(work.angles, which), entry(work.angles, which)])
+            j = entry(work.angles, which)
+            widest = w.covariance[j, j] if w.covariance[j, j] > widest else widest
         w.spare[0, 0] = UNKNOWN_ANGLE / (widest * reach)
         row_product(w.whitened, 0.0, 1.0, transposed(matrix_at(address_of(w.spare), 0)), curvature, size, m)
         terms += size
@@ -124,7 +126,7 @@ def _through_function(
         copy(centre, w.outputs, 1, model.size)
         for i in span(count):
             copy(w.spare, from_row(w.outputs, i), 1, model.size)
-            local(from_row(w.outputs, i), centre, w.spare, model)
+            local(from_row(w.outputs, i), centre, w.spare, model.address)
     for which in span(model.angle_count):
         j = entry(model.angles, which)
         for i in span(count):
@@ -136,7 +138,7 @@ def _through_function(
         total += w.output_mean[0, j] + w.output_covariance[j, j]
     if model.rotation_count:
         copy(w.spare, w.output_mean, 1, m)
-        retract(w.output_mean, centre, w.spare, model)
+        retract(w.output_mean, centre, w.spare, model.address)
     return OK if np.isfinite(total) else NOT_FINITE
 
 

@@ -4,13 +4,13 @@ import numpy as np
 
 from wayfix.filters.kalman.linearize import OK, linearize
 from wayfix.filters.kalman.steps import compare, predict, smooth, update
-from wayfix.filters.kalman.workspace import slots, workspace_at
+from wayfix.filters.kalman.workspace import WorkRecord, slots, workspace_at
 from wayfix.filters.tables import model_at
-from wayfix.numerics.compiled import helper, kernel
+from wayfix.numerics.compiled import helper, lean_kernel
 from wayfix.numerics.lanes import LANES, from_row, matrix_at, record_reader, span
 from wayfix.numerics.linalg import copy, copy_exactly
 from wayfix.numerics.records import Record
-from wayfix.typedefs import Array, Matrix
+from wayfix.typedefs import Array
 
 
 class StreamRecord(Record):
@@ -30,17 +30,17 @@ stream_at = record_reader(StreamRecord)
 STREAM_BYTES = StreamRecord.allocate().itemsize
 
 
-@kernel
+@lean_kernel
 def predict_once(work: int, motion: int, control: int, controls: int, dt: float) -> int:
     return predict(workspace_at(work), model_at(motion), 0, control, controls, dt)
 
 
-@kernel
+@lean_kernel
 def update_once(work: int, sensor: int, reading: int, given: int, givens: int) -> int:
     return update(workspace_at(work), model_at(sensor), 0, matrix_at(reading, 0), given, givens)
 
 
-@kernel
+@lean_kernel
 def assess(address: int, sensor: int, readings: Array, given: Array, scores: Array) -> int:
     """Fill `scores` with each candidate reading's log-likelihood. The belief and the last update's scores stay.
 
@@ -60,7 +60,7 @@ def assess(address: int, sensor: int, readings: Array, given: Array, scores: Arr
     return status
 
 
-@kernel
+@lean_kernel
 def differentiate(address: int, sensor: int, states: Array, given: Array, jacobians: Array) -> int:
     """Fill `jacobians` (count, m, n) with H Σ, for each state and row of `given`. The workspace is an EKF's."""
     work, model = workspace_at(address), model_at(sensor)
@@ -80,15 +80,31 @@ def row_address(stream: StreamRecord, series: int, row: int) -> int:
 
 
 @helper
-def _record(out: Matrix, a: Matrix, rows: int, columns: int, room: int) -> None:
-    """Write a step's result. Whole vectors spill into later steps' places, so the last steps go number by number."""
+def keep_belief(work: WorkRecord, means: Array, covariances: Array, place: int, room: int) -> None:
+    """Write a step's belief. Whole vectors spill into later places, so with little `room` it goes number by number."""
+    w, size, n = slots(work), work.size, work.tangent_size
+    mean = matrix_at(means.ctypes.data + 8 * place * size, size)
+    covariance = matrix_at(covariances.ctypes.data + 8 * place * n * n, n)
     if room >= LANES:
-        copy(out, a, rows, columns)
+        copy(mean, w.mean, 1, size)
+        copy(covariance, w.covariance, n, n)
     else:
-        copy_exactly(out, a, rows, columns)
+        copy_exactly(mean, w.mean, 1, size)
+        copy_exactly(covariance, w.covariance, n, n)
 
 
-@kernel
+@helper
+def keep_scores(work: WorkRecord, m: int, innovations: Array, scores: Array, place: int) -> None:
+    """Write the innovation, NIS, log-likelihood and weight of a step whose reading has `m` components, if any."""
+    widest = innovations.shape[-1]
+    out = matrix_at(innovations.ctypes.data + 8 * place * widest, 0)
+    for j in span(widest):
+        out[0, j] = slots(work).innovation[0, j] if j < m else np.nan
+    out = matrix_at(scores.ctypes.data + 24 * place, 0)
+    out[0, 0], out[0, 1], out[0, 2] = (work.nis, work.log_likelihood, work.weight) if m else (np.nan, 0.0, 1.0)
+
+
+@lean_kernel
 def forward(
     address: int, streams: int, steps: Array, first: int, last: int, start_means: Array, start_covariances: Array,
     means: Array, covariances: Array, innovations: Array, scores: Array,
@@ -99,7 +115,7 @@ def forward(
     and stream that it belongs to.
     """
     work, controls = workspace_at(address), stream_at(streams)
-    w, size, n, count, widest = slots(work), work.size, work.tangent_size, len(steps), innovations.shape[2]
+    w, size, n, count = slots(work), work.size, work.tangent_size, len(steps)
     for series in range(first, last):
         copy_exactly(w.mean, matrix_at(start_means.ctypes.data + 8 * series * size, size), 1, size)
         copy_exactly(w.covariance, matrix_at(start_covariances.ctypes.data + 8 * series * n * n, n), n, n)
@@ -110,8 +126,7 @@ def forward(
                 status = predict(work, model_at(controls.model), step.version, control, controls.size, step.dt)
                 if status != OK:
                     return status, k, 0
-            m, work.nis, work.log_likelihood, work.weight = 0, np.nan, 0.0, 1.0
-            stream = stream_at(streams + step.stream * STREAM_BYTES)
+            m, stream = 0, stream_at(streams + step.stream * STREAM_BYTES)
             if step.stream and stream.model:
                 reading = matrix_at(row_address(stream, series, step.row), 0)
                 given = stream.given + 8 * step.row * stream.givens
@@ -119,18 +134,12 @@ def forward(
                 if status != OK:
                     return status, k, step.stream
                 m = model_at(stream.model).tangent_size
-            _record(matrix_at(means.ctypes.data + 8 * place * size, size), w.mean, 1, size, count - k)
-            out = matrix_at(covariances.ctypes.data + 8 * place * n * n, n)
-            _record(out, w.covariance, n, n, count - k)
-            out = matrix_at(innovations.ctypes.data + 8 * place * widest, 0)
-            for j in span(widest):
-                out[0, j] = w.innovation[0, j] if j < m else np.nan
-            out = matrix_at(scores.ctypes.data + 24 * place, 0)
-            out[0, 0], out[0, 1], out[0, 2] = work.nis, work.log_likelihood, work.weight
+            keep_belief(work, means, covariances, place, count - k)
+            keep_scores(work, m, innovations, scores, place)
     return OK, 0, 0
 
 
-@kernel
+@lean_kernel
 def backward(
     address: int, streams: int, steps: Array, first: int, last: int, means: Array, covariances: Array
 ) -> tuple[int, int, int]:

@@ -1,140 +1,164 @@
-"""Gaussian mixtures in kernels: their moments, and the passes of interacting multiple models over a log."""
+"""Gaussian mixtures in kernels: their moments, and the passes of interacting multiple models over a log.
 
-from typing import NamedTuple
+A mixture's parts lie in one padded array (count, 1 + n, size): each one's mean, then its covariance.
+"""
 
 import numpy as np
 
 from wayfix.filters.kalman.linearize import OK
-from wayfix.filters.kalman.loops import STREAM_BYTES, StreamRecord, row_address, stream_at
-from wayfix.filters.kalman.manifold import difference, retract
+from wayfix.filters.kalman.loops import STREAM_BYTES, StreamRecord, keep_belief, keep_scores, row_address, stream_at
+from wayfix.filters.kalman.manifold import entry, local, retract
 from wayfix.filters.kalman.steps import predict, revise, update
 from wayfix.filters.kalman.workspace import WorkRecord, slots, workspace_at
 from wayfix.filters.tables import model_at
-from wayfix.numerics.compiled import helper, kernel, routine
-from wayfix.numerics.lanes import from_row, matrix_at, span
-from wayfix.numerics.linalg import copy_exactly
+from wayfix.numerics.compiled import helper, lean_kernel, routine
+from wayfix.numerics.lanes import from_row, matrix_at, record_reader, span, transposed
+from wayfix.numerics.linalg import combine, copy, copy_exactly, multiply_add
+from wayfix.numerics.records import Record
 from wayfix.typedefs import Array, Matrix
 
 _TINY = float(np.finfo(float).tiny)
 
 
-class Mixture(NamedTuple):
-    """Gaussians with weights that sum to 1: (count, size), (count, n, n) and (count,), or a stack of such."""
+class ModesRecord(Record):
+    """Interacting models, as the passes take them. All integers but `count` and `width` are addresses."""
 
-    means: Array
-    covariances: Array
-    weights: Array
-
-
-class Modes(NamedTuple):
-    """Interacting models, as the passes take them."""
-
-    works: Array
-    """The address of each one's workspace."""
-    motions: Array
-    """The address of each one's motion."""
-    versions: Array
-    """For each and each step, the version of its motion."""
-    transitions: Array
-    memory: float
-    clutter: float
-    news: Array
+    count: int
+    works: int
+    """Each one's workspace."""
+    motions: int
+    versions: int
+    """For each step and each mode, the version of its motion."""
+    parts: int
+    width: int
+    """Of the parts' rows."""
+    transitions: int
+    handover: int
+    """For each mode, the variances that are added when another takes over from it."""
+    scratch: int
+    """A row of the modes' chances, two spare rows, and a square."""
+    news: int
     """For each step, the power to which its likelihoods are raised in weighing the modes."""
+    memory: float
+    log_clutter: float
 
 
-@helper
-def _rows(array: Array, which: int, rows: int, columns: int) -> Matrix:
-    """Entry `which` of a contiguous array of matrices."""
-    return matrix_at(array.ctypes.data + 8 * which * rows * columns, columns)
+modes_at = record_reader(ModesRecord)
 
 
 @routine
-def _merge(work: WorkRecord, means: Array, covariances: Array, weights: Array) -> None:
+def _merge(work: WorkRecord, parts: Matrix, count: int, weights: Matrix) -> None:
     """Give a workspace the mixture's mean and covariance. Steps are taken from the heaviest part's mean."""
-    w, size, n, heaviest = slots(work), work.size, work.tangent_size, 0
-    step, total = w.spare, from_row(w.spare, 1)
-    for k in span(len(weights)):
-        heaviest = k if weights[k] > weights[heaviest] else heaviest
-    for i in span(n):
-        total[0, i] = 0.0
-        for j in span(i + 1):
-            w.covariance[i, j] = 0.0
-    for k in span(len(weights)):
-        difference(step, _rows(means, heaviest, 1, size), _rows(means, k, 1, size), work)
-        part = _rows(covariances, k, n, n)
-        for i in span(n):
-            total[0, i] += weights[k] * step[0, i]
-            for j in span(i + 1):
-                w.covariance[i, j] += weights[k] * (part[i, j] + step[0, i] * step[0, j])
-    for i in span(n):
-        for j in span(i + 1):
-            w.covariance[i, j] = w.covariance[j, i] = w.covariance[i, j] - total[0, i] * total[0, j]
-    retract(w.mean, _rows(means, heaviest, 1, size), total, work)
+    w, n, heaviest = slots(work), work.tangent_size, _heaviest(weights, count)
+    step, total, origin = w.spare, from_row(w.spare, 1), from_row(parts, heaviest * (n + 1))
+    combine(w.covariance, weights[0, heaviest], from_row(origin, 1), 0.0, from_row(origin, 1), n, n)
+    for j in span(n):
+        total[0, j] = 0.0
+    for k in span(count):
+        if k != heaviest:
+            part, weight = from_row(parts, k * (n + 1)), weights[0, k]
+            local(step, origin, part, work.address)
+            combine(total, 1.0, total, weight, step, 1, n)
+            multiply_add(w.covariance, 1.0, w.covariance, weight, transposed(step), step, n, 1, n)
+            combine(w.covariance, 1.0, w.covariance, weight, from_row(part, 1), n, n)
+    multiply_add(w.covariance, 1.0, w.covariance, -1.0, transposed(total), total, n, 1, n)
+    retract(w.mean, origin, total, work.address)
 
 
 @helper
-def _keep(work: WorkRecord, means: Array, covariances: Array, which: int) -> None:
-    size, n = work.size, work.tangent_size
-    copy_exactly(_rows(means, which, 1, size), slots(work).mean, 1, size)
-    copy_exactly(_rows(covariances, which, n, n), slots(work).covariance, n, n)
+def _heaviest(weights: Matrix, count: int) -> int:
+    heaviest = 0
+    for k in span(count):
+        if weights[0, k] > weights[0, heaviest]:
+            heaviest = k
+    return heaviest
 
 
 @helper
-def _load(work: WorkRecord, means: Array, covariances: Array, which: int) -> None:
-    size, n = work.size, work.tangent_size
-    copy_exactly(slots(work).mean, _rows(means, which, 1, size), 1, size)
-    copy_exactly(slots(work).covariance, _rows(covariances, which, n, n), n, n)
+def _switch(transitions: Matrix, count: int, leaves: float, chances: Matrix, mixing: Matrix, predicted: Matrix) -> None:
+    for j in span(count):
+        total = 0.0
+        for i in span(count):
+            mixing[j, i] = chances[0, i] * (leaves * transitions[i, j] + (1.0 - leaves if i == j else 0.0))
+            total += mixing[j, i]
+        for i in span(count):
+            mixing[j, i] = mixing[j, i] / total if total > 0.0 else chances[0, i]
+        predicted[0, j] = total
 
 
-@kernel
-def merge(work: int, means: Array, covariances: Array, weights: Array) -> None:
-    _merge(workspace_at(work), means, covariances, weights)
+@helper
+def _leaves(memory: float, dt: float) -> float:
+    """The chance that the transitions apply in a step."""
+    return 1.0 - np.exp(-dt / memory) if memory > 0.0 else 1.0
 
 
-@kernel
-def switch(transitions: Array, memory: float, dt: float, chances: Array, mixing: Array, predicted: Array) -> None:
-    """Fill each mode's `predicted` chance dt later, and in `mixing[j]` the chances of the modes that j comes from."""
-    stays = np.exp(-dt / memory) if memory > 0.0 else 0.0
-    for j in range(len(chances)):
-        predicted[j] = 0.0
-        for i in range(len(chances)):
-            mixing[j, i] = chances[i] * ((1.0 - stays) * transitions[i, j] + stays * (i == j))
-            predicted[j] += mixing[j, i]
-        for i in range(len(chances)):
-            mixing[j, i] = mixing[j, i] / predicted[j] if predicted[j] > 0.0 else chances[i]
-
-
-@kernel
-def reweigh(chances: Array, log_likelihoods: Array) -> float:
-    """Bayes' rule, in place. Returns the log-likelihood under all modes."""
-    best, total = -np.inf, 0.0
-    for j in range(len(chances)):
-        best = max(best, log_likelihoods[j]) if chances[j] > 0.0 else best
+@helper
+def _reweigh(chances: Matrix, log_likelihoods: Matrix, count: int, log_clutter: float, news: float) -> float:
+    best, total, weight = log_clutter, _TINY, 0.0
+    for j in span(count):
+        if chances[0, j] > 0.0 and log_likelihoods[0, j] > best:
+            best = log_likelihoods[0, j]
     if best == -np.inf:  # no mode explains the reading, so it says nothing of them
         return best
-    for j in range(len(chances)):
-        chances[j] *= np.exp(min(log_likelihoods[j] - best, 0.0))
-        total += chances[j]
-    for j in range(len(chances)):
-        chances[j] /= total
+    floor = np.exp(log_clutter - best)
+    for j in span(count):
+        density = np.exp(log_likelihoods[0, j] - best) if log_likelihoods[0, j] < best else 1.0
+        total += chances[0, j] * density
+        chances[0, j] *= density + floor if news == 1.0 else (density + floor) ** news
+        weight += chances[0, j]
+    for j in span(count):
+        chances[0, j] /= weight
     return best + np.log(total)
 
 
-@kernel
-def reweigh_in_clutter(chances: Array, log_likelihoods: Array, clutter: float, news: float) -> float:
-    """As `reweigh`, for a reading that may be false or partly a repeat."""
-    if clutter == 0.0 and news == 1.0:
-        return reweigh(chances, log_likelihoods)
-    best, total, weight = max(log_likelihoods.max(), np.log(clutter + _TINY)), _TINY, 0.0
-    floor = np.exp(np.log(clutter + _TINY) - best)
-    for j in range(len(chances)):
-        density = np.exp(log_likelihoods[j] - best)
-        total += chances[j] * density
-        chances[j] *= density + floor if news == 1.0 else (density + floor) ** news
-        weight += chances[j]
-    for j in range(len(chances)):
-        chances[j] = chances[j] / weight if weight else 1 / len(chances)
-    return best + np.log(total)
+@helper
+def _view(array: Array) -> Matrix:
+    return matrix_at(array.ctypes.data, array.shape[-1])
+
+
+@lean_kernel
+def merge(work: int, parts: Array, weights: Array) -> None:
+    _merge(workspace_at(work), _view(parts), len(weights), _view(weights))
+
+
+@lean_kernel
+def switch(transitions: Array, memory: float, dt: float, chances: Array, mixing: Array, predicted: Array) -> None:
+    """Fill each mode's `predicted` chance dt later, and in `mixing[j]` the chances of the modes that j comes from."""
+    _switch(_view(transitions), len(chances), _leaves(memory, dt), _view(chances), _view(mixing), _view(predicted))
+
+
+@lean_kernel
+def reweigh(chances: Array, log_likelihoods: Array, log_clutter: float) -> float:
+    """Bayes' rule in place, for a reading that may be clutter. Returns its log-likelihood under all modes."""
+    return _reweigh(_view(chances), _view(log_likelihoods), len(chances), log_clutter, 1.0)
+
+
+@helper
+def _work(modes: ModesRecord, j: int) -> WorkRecord:
+    return workspace_at(entry(modes.works, j))
+
+
+@helper
+def _keep_part(modes: ModesRecord, j: int) -> None:
+    work = _work(modes, j)
+    part = from_row(matrix_at(modes.parts, modes.width), j * (work.tangent_size + 1))
+    copy(part, slots(work).mean, 1, work.size)
+    copy(from_row(part, 1), slots(work).covariance, work.tangent_size, work.tangent_size)
+
+
+@helper
+def _hand_over(modes: ModesRecord, work: WorkRecord, i: int, weight: float) -> None:
+    covariance, variances = slots(work).covariance, matrix_at(modes.handover, work.tangent_size)
+    for a in span(work.tangent_size):
+        covariance[a, a] += weight * variances[i, a]
+
+
+@helper
+def _predict(modes: ModesRecord, j: int, controls: StreamRecord, step: np.void, k: int) -> int:
+    motion, version = model_at(entry(modes.motions, j)), entry(modes.versions, k * modes.count + j)
+    return predict(
+        _work(modes, j), motion, version, row_address(controls, 0, step["control"]), controls.size, step["dt"]
+    )
 
 
 @helper
@@ -143,121 +167,125 @@ def _update(work: WorkRecord, stream: StreamRecord, row: int) -> int:
     return update(work, model_at(stream.model), row, reading, given, stream.givens)
 
 
-@kernel
+@lean_kernel
 def forward(
-    modes: Modes, streams: int, steps: Array, belief: Mixture, results: tuple[Array, ...], history: Array
-) -> tuple[int, int, int, int]:
-    """Filter a log, from `belief` and in place. Stream 0 holds the controls.
+    address: int, streams: int, steps: Array, means: Array, covariances: Array, innovations: Array, scores: Array,
+    history: Array,
+) -> tuple[int, int, int, int]:  # fmt: skip
+    """Filter a log from the modes' parts, which their workspaces hold too, and in place. Stream 0 holds the controls.
 
-    `results` are those of the single filter's `forward` for one series. `history` takes each step's weights.
+    The results are those of the single filter's `forward` for one series, and `history` takes each step's chances.
     Returns a status, and the step, stream and mode that it belongs to.
     """
-    (means, covariances, innovations, scores), controls, count = results, stream_at(streams), len(modes.works)
-    mixing, predicted, likelihoods = np.empty((count, count)), np.empty(count), np.empty(count)
-    for k in range(len(steps)):
-        step, m = steps[k], 0
+    modes, controls = modes_at(address), stream_at(streams)
+    count, parts, chances = modes.count, matrix_at(modes.parts, modes.width), matrix_at(modes.scratch, modes.count)
+    spare, mixing, whole = from_row(chances, 1), from_row(chances, 3), _work(modes, count)
+    for k in span(len(steps)):
+        step = steps[k]
         stream = stream_at(streams + step.stream * STREAM_BYTES)
         if step.dt > 0.0:
-            switch(modes.transitions, modes.memory, step.dt, belief.weights, mixing, predicted)
-            control = row_address(controls, 0, step.control)
-            for j in range(count):
-                work, belief.weights[j] = workspace_at(modes.works[j]), predicted[j]
-                _merge(work, belief.means, belief.covariances, mixing[j])
-                motion, version = model_at(modes.motions[j]), modes.versions[j, k]
-                status = predict(work, motion, version, control, controls.size, step.dt)
+            _switch(matrix_at(modes.transitions, count), count, _leaves(modes.memory, step.dt), chances, mixing, spare)
+            for j in span(count):
+                chances[0, j] = spare[0, j]
+                _merge(_work(modes, j), parts, count, from_row(mixing, j))
+                for i in span(count):
+                    if i != j:
+                        _hand_over(modes, _work(modes, j), i, mixing[j, i])
+                status = _predict(modes, j, controls, step, k)
                 if status != OK:
                     return status, k, 0, j
-        else:
-            for j in range(count):
-                _load(workspace_at(modes.works[j]), belief.means, belief.covariances, j)
-        scores[k, 0], scores[k, 1], scores[k, 2], likeliest = np.nan, 0.0, 1.0, workspace_at(modes.works[0])
+        m, log_likelihood, counts = 0, 0.0, False
         if step.stream and stream.model:
-            for j in range(count):
-                work = workspace_at(modes.works[j])
-                status = _update(work, stream, step.row)
+            m = model_at(stream.model).tangent_size
+            for j in span(count):
+                status = _update(_work(modes, j), stream, step.row)
                 if status != OK:
                     return status, k, step.stream, j
-                likelihoods[j] = work.log_likelihood
-            m = model_at(stream.model).tangent_size
-            if likelihoods.any():  # or else the reading is missing
-                scores[k, 1] = reweigh_in_clutter(belief.weights, likelihoods, modes.clutter, modes.news[k])
-            likeliest = workspace_at(modes.works[belief.weights.argmax()])
-            scores[k, 0], scores[k, 2] = likeliest.nis, likeliest.weight
-        for i in range(innovations.shape[1]):
-            innovations[k, i] = slots(likeliest).innovation[0, i] if i < m else np.nan
-        for j in range(count):
-            _keep(workspace_at(modes.works[j]), belief.means, belief.covariances, j)
-            history[k, j] = belief.weights[j]
-        _merge(likeliest, belief.means, belief.covariances, belief.weights)
-        _keep(likeliest, means, covariances, k)
+                spare[0, j] = _work(modes, j).log_likelihood
+                counts |= spare[0, j] != 0.0  # or else the reading is missing
+        if counts:
+            log_likelihood = _reweigh(chances, spare, count, modes.log_clutter, matrix_at(modes.news, 0)[0, k])
+        for j in span(count):
+            _keep_part(modes, j)
+            _view(history)[k, j] = chances[0, j]
+        likeliest = _work(modes, _heaviest(chances, count))
+        likeliest.log_likelihood = log_likelihood
+        keep_scores(likeliest, m, innovations, scores, k)
+        _merge(whole, parts, count, chances)
+        keep_belief(whole, means, covariances, k, len(steps) - k)
     return OK, 0, 0, 0
 
 
-@kernel
+@lean_kernel
 def smooth(
-    modes: Modes, streams: int, steps: Array, start: Mixture, means: Array, covariances: Array, history: Array
+    address: int, streams: int, steps: Array, means: Array, covariances: Array, history: Array
 ) -> tuple[int, int, int, int]:
-    """Smooth `forward`'s weights in place (Kim, 1994), then filter and smooth one Gaussian under the weighted motions.
+    """Smooth `forward`'s chances in place (Kim, 1994), then filter and smooth one Gaussian under the weighted motions.
 
-    That is an ordinary RTS smoother, so it is stable. One that revises a Gaussian for each mode can run away.
+    That is an ordinary RTS smoother, so it is stable. One that revises a Gaussian for each mode can run away. The
+    last workspace holds the start.
     """
-    count, work = len(modes.works), workspace_at(modes.works[0])
-    mixing, chances = np.empty((count, count)), np.empty(count)
-    for k in range(len(steps) - 2, -1, -1):
-        switch(modes.transitions, modes.memory, steps[k + 1].dt, history[k], mixing, chances)
-        for i in range(count):
-            history[k, i] = 0.0 if steps[k + 1].dt > 0.0 else history[k + 1, i]
-            for j in range(count if steps[k + 1].dt > 0.0 else 0):
-                history[k, i] += history[k + 1, j] * mixing[j, i]
-    _merge(work, start.means, start.covariances, start.weights)
-    for k in range(len(steps)):
-        _keep(work, means, covariances, k)
+    modes, weights = modes_at(address), _view(history)
+    count, work, spare = modes.count, _work(modes, modes.count), matrix_at(modes.scratch + 8 * modes.count, modes.count)
+    transitions, mixing, last = matrix_at(modes.transitions, count), from_row(spare, 2), len(steps) - 1
+    for k in range(last, 0, -1):
+        leaves = _leaves(modes.memory, steps[k].dt) if steps[k].dt > 0.0 else 0.0
+        _switch(transitions, count, leaves, from_row(weights, k - 1), mixing, spare)
+        for i in span(count):
+            weights[k - 1, i] = 0.0
+            for j in span(count):
+                weights[k - 1, i] += weights[k, j] * mixing[j, i]
+    for k in span(len(steps)):
         stream = stream_at(streams + steps[k].stream * STREAM_BYTES)
         if steps[k].dt > 0.0:
-            parts = Mixture(start.means, start.covariances, history[k])
-            status, mode = _predict_blend(modes, streams, steps, k, means, covariances, k, parts)
+            status, mode = _predict_blend(modes, stream_at(streams), steps[k], k, from_row(weights, k))
             if status != OK:
                 return status, k, 0, mode
         if steps[k].stream and stream.model:
             status = _update(work, stream, steps[k].row)
             if status != OK:
-                return status, k, steps[k].stream, 0
-        _keep(work, means, covariances, k)
+                return status, k, steps[k].stream, count
+        keep_belief(work, means, covariances, k, len(steps) - k)
     w, size, n = slots(work), work.size, work.tangent_size
     later_mean, later_covariance = from_row(w.mean, 1), from_row(w.covariance, n)
-    for k in range(len(steps) - 1, 0, -1):
+    for k in range(last, 0, -1):
+        mean = matrix_at(means.ctypes.data + 8 * (k - 1) * size, size)
+        covariance = matrix_at(covariances.ctypes.data + 8 * (k - 1) * n * n, n)
         if steps[k].dt > 0.0:
-            copy_exactly(later_mean, w.mean, 1, size)
-            copy_exactly(later_covariance, w.covariance, n, n)
-            parts = Mixture(start.means, start.covariances, history[k])
-            _predict_blend(modes, streams, steps, k, means, covariances, k - 1, parts)
-            copy_exactly(w.output_mean, w.mean, 1, size)
-            copy_exactly(w.output_covariance, w.covariance, n, n)
-            _load(work, means, covariances, k - 1)
+            copy(later_mean, w.mean, 1, size)
+            copy(later_covariance, w.covariance, n, n)
+            _load(work, mean, covariance)
+            _predict_blend(modes, stream_at(streams), steps[k], k, from_row(weights, k))
+            copy(w.output_mean, w.mean, 1, size)
+            copy(w.output_covariance, w.covariance, n, n)
+            _load(work, mean, covariance)
             revise(work, later_mean, later_covariance)
-        _keep(work, means, covariances, k - 1)
+        copy_exactly(mean, w.mean, 1, size)
+        copy_exactly(covariance, w.covariance, n, n)
     return OK, 0, 0, 0
+
+
+@helper
+def _load(work: WorkRecord, mean: Matrix, covariance: Matrix) -> None:
+    copy_exactly(slots(work).mean, mean, 1, work.size)
+    copy_exactly(slots(work).covariance, covariance, work.tangent_size, work.tangent_size)
 
 
 @routine
 def _predict_blend(
-    modes: Modes, streams: int, steps: Array, k: int, means: Array, covariances: Array, source: int, parts: Mixture
+    modes: ModesRecord, controls: StreamRecord, step: np.void, k: int, weights: Matrix
 ) -> tuple[int, int]:
-    """Take row `source` through step k by every motion, into `parts`. Returns a status and its mode.
-
-    The first workspace is left with their merged belief, and its cross covariance with the source.
-    """
-    controls, first = stream_at(streams), workspace_at(modes.works[0])
-    control, cross, n = row_address(controls, 0, steps[k].control), slots(first).cross_covariance, first.tangent_size
-    for j in range(len(modes.works)):
-        work = workspace_at(modes.works[j])
-        _load(work, means, covariances, source)
-        status = predict(work, model_at(modes.motions[j]), modes.versions[j, k], control, controls.size, steps[k].dt)
+    """Take the last workspace through step k by all motions, with its cross covariance. Returns a status and mode."""
+    whole = _work(modes, modes.count)
+    cross, n = slots(whole).cross_covariance, whole.tangent_size
+    for j in span(modes.count):
+        _load(_work(modes, j), slots(whole).mean, slots(whole).covariance)
+        status = _predict(modes, j, controls, step, k)
         if status != OK:
             return status, j
-        _keep(work, parts.means, parts.covariances, j)
-        for a in span(n):
-            for b in span(n):
-                cross[a, b] = parts.weights[j] * slots(work).cross_covariance[a, b] + (cross[a, b] if j else 0.0)
-    _merge(first, parts.means, parts.covariances, parts.weights)
+        _hand_over(modes, _work(modes, j), j, 1.0)
+        _keep_part(modes, j)
+        own = slots(_work(modes, j)).cross_covariance
+        combine(cross, weights[0, j], own, 1.0 if j else 0.0, cross if j else own, n, n)
+    _merge(whole, matrix_at(modes.parts, modes.width), modes.count, weights)
     return OK, 0

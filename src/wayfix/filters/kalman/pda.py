@@ -52,7 +52,7 @@ def pda_update(
         inside = 2 * (scores[-1] - scores) <= limit  # that is the NIS, since the last is the expected reading
         scores += np.log(detection / clutter)
         scores[~inside], scores[-1] = -np.inf, np.log(max(1 - detection * gate, np.finfo(float).tiny))
-        evidence[number], prior, beliefs = reweigh(chances[number], scores), mode.belief, []
+        evidence[number], prior, beliefs = reweigh(chances[number], scores, -np.inf), mode.belief, []
         for reading in readings[inside[:-1]]:
             mode.update(sensor, reading, given)
             beliefs.append(mode.belief)

@@ -1,14 +1,15 @@
 """The one Kalman prediction, update and smoothing step, for kernels. The belief is in the workspace."""
 
 import numpy as np
+from numba import types
 
 from wayfix.filters.kalman.linearize import OK, linearize, noise_of, tangent_matrix
-from wayfix.filters.kalman.manifold import difference, retract, wrap_angles
-from wayfix.filters.kalman.workspace import INFORMATION, WorkRecord, shift_of, slots
+from wayfix.filters.kalman.manifold import local, retract, wrap_angles
+from wayfix.filters.kalman.workspace import WorkRecord, shift_of, slots
 from wayfix.filters.outliers import robust_weight
 from wayfix.filters.tables import ModelRecord
 from wayfix.numerics.compiled import helper, routine
-from wayfix.numerics.lanes import from_row, matrix_at, span, transposed
+from wayfix.numerics.lanes import function_caller, matrix_at, span, transposed
 from wayfix.numerics.linalg import (
     back_substitute,
     cholesky,
@@ -25,6 +26,9 @@ from wayfix.typedefs import Matrix
 CANCELLATION = 1e-5
 """When a variance falls below this share of what it was, plain subtraction has lost too many digits."""
 LOG_2PI = float(np.log(2 * np.pi))
+INFORM = types.int64(*[types.int64] * 3)
+"""The signature of a workspace's `inform`."""
+_inform = function_caller(INFORM)
 
 
 @routine
@@ -35,7 +39,7 @@ def predict(work: WorkRecord, motion: ModelRecord, version: int, control: int, c
         w = slots(work)
         copy(w.mean, w.output_mean, 1, work.size)
         if not work.rotation_count:
-            wrap_angles(w.mean, work)
+            wrap_angles(w.mean, work.address)
         mirror(w.covariance, w.output_covariance, work.tangent_size)
     return status
 
@@ -44,7 +48,7 @@ def predict(work: WorkRecord, motion: ModelRecord, version: int, control: int, c
 def compare(work: WorkRecord, sensor: ModelRecord, reading: Matrix) -> int:
     """After `linearize`: set a reading's innovation, NIS, log-likelihood and weight. Returns its components present."""
     w = slots(work)
-    difference(w.innovation, w.output_mean, reading, sensor)
+    local(w.innovation, w.output_mean, reading, sensor.address)
     present = weigh(work, sensor.tangent_size)
     work.weight, penalty = robust_weight(work.nis, matrix_at(sensor.gates, 0)[0, present], sensor.rejects != 0)
     work.log_likelihood -= 0.5 * penalty
@@ -61,14 +65,14 @@ def update(work: WorkRecord, sensor: ModelRecord, version: int, reading: Matrix,
     present = compare(work, sensor, reading)
     if work.weight == 0.0 or present == 0:
         return OK
-    informed = work.method == INFORMATION and work.weight == 1.0
+    informed = work.inform != 0 and work.weight == 1.0
     if informed or not correct(work, m, work.weight):
         if not sensor.function:  # give a matrix the Jacobian that sigma points leave behind
             noise = noise_of(sensor, version)
-            _factor(w.root, w.spare, w.covariance, n)
-            _product(w.jacobian, 0.0, w.jacobian, 1.0, w.root, tangent_matrix(work, sensor, version), n, n, m)
+            shared_cholesky(w.root, w.spare, w.covariance, n)
+            shared_product(w.jacobian, 0.0, w.jacobian, 1.0, w.root, tangent_matrix(work, sensor, version), n, n, m)
             copy(w.residual, noise, m, m)
-        if not (informed and _correct_information(work, m, present)):
+        if not (informed and _inform(work.inform, (work.address, m, present))):
             correct_joseph(work, m)
     apply_shift(work)
     return OK
@@ -80,14 +84,14 @@ def apply_shift(work: WorkRecord) -> None:
     if work.rotation_count:
         _turn_by_shift(work)
     else:
-        wrap_angles(slots(work).mean, work)
+        wrap_angles(slots(work).mean, work.address)
 
 
 @routine
 def _turn_by_shift(work: WorkRecord) -> None:
     w = slots(work)
     copy(w.spare, w.mean, 1, work.size)
-    retract(w.mean, w.spare, shift_of(work), work)
+    retract(w.mean, w.spare, shift_of(work), work.address)
     for j in span(work.tangent_size):
         shift_of(work)[0, j] = 0.0
 
@@ -98,9 +102,7 @@ def weigh(work: WorkRecord, m: int) -> int:
     w = slots(work)
     for j in span(m):
         if not np.isfinite(w.innovation[0, j]):
-            w.output_covariance[j, j] = (
-                0.0  # a component with no variance drops out of the factor, and so out of the update
-            )
+            w.output_covariance[j, j] = 0.0  # with no variance it drops out of the factor, and so of the update
     cholesky(w.factor, w.inverses, w.output_covariance, m)
     whiten(w.cross_covariance, w.factor, w.inverses, w.cross_covariance, m, work.tangent_size)
     present, nis, volume, log_volume = 0, 0.0, 1.0, 0.0
@@ -139,55 +141,19 @@ def correct(work: WorkRecord, m: int, weight: float) -> bool:
 def correct_joseph(work: WorkRecord, m: int) -> None:
     """After `weigh`: Σ = (I - K H) Σ (I - K H)ᵀ + K R Kᵀ, a sum of squares, for a reading far sharper than Σ."""
     w, n = slots(work), work.tangent_size
-    _product(shift_of(work), 1.0, shift_of(work), 1.0, w.whitened, w.cross_covariance, 1, m, n)
+    shared_product(shift_of(work), 1.0, shift_of(work), 1.0, w.whitened, w.cross_covariance, 1, m, n)
     gain, left = w.cross_covariance, w.points
     back_substitute(gain, w.factor, w.inverses, m, n)
-    _product(left, 1.0, w.root, -1.0, w.jacobian, gain, n, m, n)
+    shared_product(left, 1.0, w.root, -1.0, w.jacobian, gain, n, m, n)
     for j in span(n):
         rounding = 1e-14 * np.sqrt(abs(w.covariance[j, j]))
         for i in span(n):
             if abs(left[i, j]) < rounding:
                 left[i, j] = 0.0
-    _product(w.spare, 0.0, w.spare, 1.0, w.residual, gain, m, m, n)
-    _product(w.posterior, 0.0, w.posterior, 1.0, transposed(gain), w.spare, n, m, n)
-    _product(w.posterior, 1.0, w.posterior, 1.0, transposed(left), left, n, n, n)
+    shared_product(w.spare, 0.0, w.spare, 1.0, w.residual, gain, m, m, n)
+    shared_product(w.posterior, 0.0, w.posterior, 1.0, transposed(gain), w.spare, n, m, n)
+    shared_product(w.posterior, 1.0, w.posterior, 1.0, transposed(left), left, n, n, n)
     mirror(w.covariance, w.posterior, n)
-
-
-@routine
-def _correct_information(work: WorkRecord, m: int, present: int) -> bool:
-    """Ω += Hᵀ R⁻¹ H and ξ += Hᵀ R⁻¹ z (table 3.5), in the coordinates where the prior has ξ = 0 and Ω = I.
-
-    An exact reading holds infinite information; then this does nothing and says so.
-    """
-    w, n = slots(work), work.tangent_size
-    readings, root, inverses, information = w.points, w.outputs, from_row(w.inverses, 1), w.posterior
-    copy(w.spare, w.residual, m, m)
-    for j in span(m):
-        w.spare[j, j] *= w.inverses[0, j] != 0.0
-        w.output_covariance[j, 0] = w.innovation[0, j]
-        for i in span(n):
-            readings[j, i] = w.jacobian[i, j]
-    _factor(root, inverses, w.spare, m)
-    for j in span(m):
-        present -= inverses[0, j] != 0.0
-    if present:
-        return False
-    _whiten(readings, root, inverses, m, n)
-    _whiten(w.output_covariance, root, inverses, m, 1)
-    _product(information, 0.0, information, 1.0, transposed(readings), readings, n, m, n)
-    _product(w.spare, 0.0, w.spare, 1.0, transposed(readings), w.output_covariance, n, m, 1)
-    for i in span(n):
-        if information[i, i] * CANCELLATION > 1.0:
-            return False
-        information[i, i] += 1.0
-    # Back to moments: Σ = Ω⁻¹ and μ = Σ ξ.
-    _factor(root, inverses, information, n)
-    _whiten(w.spare, root, inverses, n, 1)
-    _whiten(w.root, root, inverses, n, n)
-    _product(shift_of(work), 1.0, shift_of(work), 1.0, transposed(w.spare), w.root, 1, n, n)
-    _product(w.covariance, 0.0, w.covariance, 1.0, transposed(w.root), w.root, n, n, n)
-    return True
 
 
 @routine
@@ -214,7 +180,7 @@ def smooth(
 @helper
 def revise(work: WorkRecord, mean: Matrix, covariance: Matrix) -> None:
     """The rest of `smooth`, after `linearize`."""
-    difference(slots(work).innovation, slots(work).output_mean, mean, work)
+    local(slots(work).innovation, slots(work).output_mean, mean, work.address)
     revise_by_innovation(work, covariance, work.tangent_size)
 
 
@@ -238,6 +204,5 @@ def revise_by_innovation(work: WorkRecord, covariance: Matrix, m: int) -> None:
 
 
 # Rare paths share one copy of each loop, which keeps compiling short.
-_product = routine(lambda *arguments: multiply_add(*arguments))
-_factor = routine(lambda root, inverses, covariance, size: cholesky(root, inverses, covariance, size))
-_whiten = routine(lambda b, root, inverses, size, columns: whiten(b, root, inverses, b, size, columns))
+shared_product = routine(lambda *arguments: multiply_add(*arguments))
+shared_cholesky = routine(lambda root, inverses, covariance, size: cholesky(root, inverses, covariance, size))

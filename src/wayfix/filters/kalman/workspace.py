@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from wayfix.filters.tables import SpaceRecord, space_fields
+from wayfix.filters.kalman.manifold import SpaceRecord, record_of
 from wayfix.geometry.space import Space
 from wayfix.numerics.compiled import helper
 from wayfix.numerics.lanes import LANES, matrix_at, padded, record_reader
@@ -24,6 +24,8 @@ class WorkRecord(SpaceRecord):
     beta: float
     kappa: float
     method: int
+    inform: int
+    """The address of the information form of the update, for the filter that uses it."""
     memory: int
     stride: int
     slot_bytes: int
@@ -99,10 +101,10 @@ class Workspace:
         self.arrays = cast(Any, Slots(*memory))
         """The slots as NumPy arrays."""
         self.mean, self.covariance = self.arrays.mean[0, : len(space)], self.arrays.covariance[:n, :n]
-        self.record = WorkRecord.allocate(
-            nis=np.nan, weight=1.0, alpha=alpha, beta=beta, kappa=kappa, method=METHODS[method],
+        self.record = record_of(
+            WorkRecord, space, nis=np.nan, weight=1.0, alpha=alpha, beta=beta, kappa=kappa, method=METHODS[method],
             memory=memory.ctypes.data, stride=self.side, slot_bytes=memory.strides[0],
-            shift=self.arrays.mean[0 if n == len(space) else 2].ctypes.data, **space_fields(space),
+            shift=self.arrays.mean[0 if n == len(space) else 2].ctypes.data,
         )  # fmt: skip
         self.address: int = self.record.ctypes.data
         self.reading_address: int = self.arrays.innovation[1].ctypes.data
