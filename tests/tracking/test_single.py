@@ -66,6 +66,24 @@ def test_the_track_beats_the_lidar_however_the_object_moves(name, filter):
     assert rmse(result)[:2].max() < 0.15
 
 
+def test_an_object_that_never_manoeuvres_pays_little_for_the_chance():
+    """A lone CTRV filter with learned noises has 0.047 m."""
+    log = simulated(lambda t: (30 + 20 * np.cos(t / 4), 20 * np.sin(t / 4)), np.arange(4000) * 0.05)
+    assert np.hypot(*rmse(wayfix.track(log))[:2]) < 0.05
+
+
+@pytest.mark.parametrize("lag", [0.0, 0.1])
+def test_a_late_range_rate_is_found(lag):
+    def path(t):
+        return 40 + 10 * np.cos(t / 2), 10 * np.sin(t / 2)
+
+    t = np.arange(1000) * 0.1
+    log = simulated(path, t, radar_std=(0.3, 0.03, 0.05))
+    late = np.column_stack([log.truth[:, :2], simulated(path, t - lag).truth[:, 2:]])
+    log.values[log.radar, 2] += (radar_of_straight(late.T)[2] - radar_of_straight(log.truth.T)[2])[log.radar]
+    assert wayfix.track(log).settings.track.rate_lag == pytest.approx(lag, abs=0.02)
+
+
 @pytest.mark.parametrize(("how", "limit"), [({}, 0.2), ({"filter": "ekf"}, 0.2), ({"model": "cv"}, 0.12)])
 def test_sudden_sideways_starts_are_followed_and_suit_constant_velocity(how, limit):
     assert rmse(wayfix.track(simulated(stop_and_go, np.arange(800) * 0.05), **how))[:2].max() < limit
@@ -148,6 +166,7 @@ def test_a_real_car_is_tracked_as_well_as_by_the_best_constant_velocity_ekf(data
     print(f" with {inside:.0%} inside its ellipse, smoothed {smoothed:.2f}")
     assert error(result.states) < min(1.05 * best, limit)
     assert smoothed < 0.6 * best
+    assert inside > 0.88
 
 
 @pytest.mark.parametrize("step", [0.05, 0.5])

@@ -18,6 +18,7 @@ def learn(
     guess: Mapping[str, float],
     *,
     signed: Mapping[str, float] | None = None,
+    start: Mapping[str, float] | None = None,
     doubt: float = 5.0,
     clutter: float = 0.0,
     tolerance: float = 0.02,
@@ -26,8 +27,9 @@ def learn(
 ) -> dict[str, float]:
     """The values for which `run(**values)`, a Kalman filter's run over a log, finds the readings most likely.
 
-    Values are positive, and searched by their logarithm from `guess`; those named in `signed` take either sign, in
-    the unit given there. A Gaussian prior about the guess, `doubt` such units wide, holds what the log cannot tell.
+    Values are positive, and searched by their logarithm from `start`, or else from `guess`; those named in `signed`
+    take either sign, in the unit given there. A Gaussian prior about the guess, `doubt` such units wide, holds what
+    the log cannot tell.
     `clutter` is the probability density of a reading that has nothing to do with the state; without it, wild readings
     pass for noise. The search ends when a round gains less log-likelihood than `tolerance`.
 
@@ -40,8 +42,8 @@ def learn(
     >>> round(learned["std"], 1)
     2.0
     """
-    names, units = list(guess), signed or {}
-    if wrong := [name for name in names if name not in units and not guess[name] > 0]:
+    names, units, first = list(guess), signed or {}, {**guess, **(start or {})}
+    if wrong := [name for name in names if name not in units and not min(guess[name], first[name]) > 0]:
         raise InputError(f"the guess for {wrong[0]} must be above zero, unless it is named in `signed`")
 
     def values_at(place: Array) -> dict[str, float]:
@@ -57,7 +59,7 @@ def learn(
     def worth(place: Array, terms: Array) -> float:
         return float(terms.sum() - 0.5 * place @ place / doubt**2)
 
-    place = np.zeros(len(names))
+    place = np.array([(first[n] - guess[n]) / units[n] if n in units else np.log(first[n] / guess[n]) for n in names])
     terms = terms_at(place)
     for _ in range(rounds if names else 0):
         nearby = in_threads(terms_at, list(place + _DIFFERENCE * np.eye(len(names))), threads)
@@ -65,8 +67,7 @@ def learn(
         gradient = scores.sum(1) - place / doubt**2
         scores = scores[:, terms != 0]
         scores -= scores.sum(1, keepdims=True) / max(1, scores.shape[1])
-        direction = np.linalg.solve(scores @ scores.T + np.eye(len(names)) / doubt**2, gradient)
-        direction /= max(1.0, np.abs(direction).max() / _LONGEST_STEP)
+        direction = _bounded_step(scores @ scores.T + np.eye(len(names)) / doubt**2, gradient)
         # The curvature is only a guess where the model fits badly, so halve a step that fails and double one that pays.
         began = reached = worth(place, terms)
         origin, length = place, 1.0
@@ -85,3 +86,12 @@ def learn(
         if reached - began < tolerance + 1e-6 * np.count_nonzero(terms):
             break
     return values_at(place)
+
+
+def _bounded_step(curvature: Array, gradient: Array) -> Array:
+    """Newton's step, damped as by Levenberg until it is short enough. What the log tells well keeps its whole step."""
+    sizes, axes = np.linalg.eigh(curvature)
+    damping, along = 0.0, gradient @ axes
+    while np.abs(step := axes @ (along / (sizes.clip(1e-9) + damping))).max() > _LONGEST_STEP:
+        damping = 2 * damping + sizes.clip(1e-9).min()
+    return step

@@ -22,7 +22,8 @@ from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.kalman import add_constants, add_track
 from wayfix.report.page import Page
 from wayfix.settings.file import Settings, SettingsSource, resolve
-from wayfix.tracking.single import Track, follow, learn_noises, noises_of, options_of
+from wayfix.tracking.single.filter import ObjectFilter, Track
+from wayfix.tracking.single.learning import constants_in_use, learn_constants
 from wayfix.typedefs import Array, FilePath
 
 STATE = ("x", "y", "vx", "vy", "yaw", "yaw_rate")
@@ -169,9 +170,10 @@ def _track_one(log: FilePath | TrackLog, reference: FilePath | Trajectory | None
     if _holds_several(usable[order]):
         raise InputError(f"{source}: several objects are seen at once; to track them all, give --many")
 
-    learned = learn_noises(usable[order], options)
+    learned = learn_constants(usable[order], options)
     resolved = resolve(resolved, {f"track.{name}": value for name, value in learned.items()})
-    followed = follow(usable[order], options_of(resolved.track))
+    follower = ObjectFilter(resolved.track)
+    followed = follower.follow(usable[order])
     followed = followed if isinstance(order, slice) else followed[np.argsort(order)]
 
     summary: dict[str, Any] = {
@@ -180,7 +182,7 @@ def _track_one(log: FilePath | TrackLog, reference: FilePath | Trajectory | None
         "restarts": int((usable.is_fix & (followed.degrees == 0)).sum()) - 1,
         **nis_summary(followed.nis, followed.degrees, followed.weights),
         "log_likelihood": float(followed.log_likelihoods.sum()),
-        "noise": {name: getattr(options_of(resolved.track), name) for name in noises_of(options)},
+        "noise": {name: getattr(follower.constants, name) for name in constants_in_use(usable, options)},
         "learned": learned,
     }
     doubts = {

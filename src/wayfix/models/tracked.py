@@ -12,9 +12,11 @@ from wayfix.typedefs import Coordinates, Real
 TURNING = Space("x y speed yaw yaw_rate", angles="yaw")
 STRAIGHT = Space("x y vx vy")
 MANOEUVRING = Space("x y vx vy yaw_rate ax ay")
-"""In steady motion the acceleration has no effect. It is that with which a manoeuvre would begin."""
-FASTEST_TURN = 2.0
-"""Near a standstill a heading means little, and its rate is held below this [rad/s]."""
+"""Steady motion is driven by the yaw rate and a manoeuvre by the acceleration. Each keeps the other up to date."""
+MANOEUVRE_FOR = 4.0
+"""How long a turn at a junction lasts, or a stop [s]."""
+FASTEST_TURN, CREEP = 2.0, 0.5
+"""Near rest a heading means little. Its rate is capped at the first [rad/s] and fades below the second [m/s]."""
 RADAR = Space("range bearing rate", angles="bearing")
 
 
@@ -28,44 +30,43 @@ def constant_turn(state: Coordinates, dt: float, noise: Coordinates) -> Any:
 
 
 @compiled
-def steady_turn(state: Coordinates, dt: float, noise: Coordinates) -> Any:
-    """`constant_turn` in MANOEUVRING. Unlike a heading, a velocity in x and y can be found from a standing start.
+def steady_motion(state: Coordinates, dt: float, noise: Coordinates, constants: Coordinates) -> Any:
+    """`constant_turn` in MANOEUVRING or, if the one constant is 0 and not 1, constant velocity.
 
-    The last two draws, over the root of dt, are a manoeuvre's first acceleration.
+    Unlike a heading, a velocity in x and y can be found from a standing start. `noise` is the step's change of vx, of
+    vy, of yaw rate and of yaw.
     """
-    x, y, vx, vy, yaw_rate, _, _ = state
-    faster, tighter, swerve, push_x, push_y = noise
-    gain, turn = faster / np.sqrt(vx * vx + vy * vy + 1e-12), (yaw_rate + 0.5 * tighter) * dt + swerve
-    ahead, left, _ = drive(0.0, 0.0, 0.0, 1.0, turn)
-    span, cos, sin = (1 + 0.5 * gain) * dt, (1 + gain) * (1 - turn * left), (1 + gain) * turn * ahead
-    x, y = x + span * (ahead * vx - left * vy), y + span * (left * vx + ahead * vy)
-    vx, vy, yaw_rate = cos * vx - sin * vy, sin * vx + cos * vy, yaw_rate + tighter
-    return x, y, vx, vy, yaw_rate, push_x / np.sqrt(dt) - yaw_rate * vy, push_y / np.sqrt(dt) + yaw_rate * vx
+    x, y, vx, vy, yaw_rate = state[0], state[1], state[2], state[3], constants[0] * state[4]
+    turn = (yaw_rate + 0.5 * noise[2]) * dt + noise[3]
+    # The chord of a unit arc, by the Padé approximant of exp(i turn), as sines would take a fifth of a filter's time.
+    # It keeps the speed exactly, and errs by 1e-5 rad on a turn of 1 rad.
+    length = 1 - turn * turn * (1 / 60)
+    real, imaginary = 1 - turn * turn * (1 / 10), 0.5 * turn * length
+    scale = length / (real * real + imaginary * imaginary)
+    ahead, left = scale * real, scale * imaginary
+    cos, sin = 1 - turn * left, turn * ahead
+    x, y = x + dt * (ahead * vx - left * vy + 0.5 * noise[0]), y + dt * (left * vx + ahead * vy + 0.5 * noise[1])
+    vx, vy, yaw_rate = cos * vx - sin * vy + noise[0], sin * vx + cos * vy + noise[1], yaw_rate + noise[2]
+    return x, y, vx, vy, yaw_rate, -yaw_rate * vy, yaw_rate * vx
 
 
 @compiled
-def steady_glide(state: Coordinates, dt: float, noise: Coordinates) -> Any:
-    """Constant velocity in MANOEUVRING. `noise` is the change of velocity, then two draws as in `steady_turn`."""
-    x, y, vx, vy, yaw_rate, _, _ = state
-    x, y = x + (vx + 0.5 * noise[0]) * dt, y + (vy + 0.5 * noise[1]) * dt
-    return x, y, vx + noise[0], vy + noise[1], 0 * yaw_rate, noise[2] / np.sqrt(dt), noise[3] / np.sqrt(dt)
+def manoeuvre(state: Coordinates, dt: float, noise: Coordinates) -> Any:
+    """An acceleration in any direction (Singer, 1970), which fades in MANOEUVRE_FOR seconds.
 
-
-@compiled
-def manoeuvre(state: Coordinates, dt: float, noise: Coordinates, constants: Coordinates) -> Any:
-    """An acceleration in any direction (Singer, 1970), which fades in `constants[0]` seconds.
-
-    `noise` is its change over the step. A third draw, over the root of dt, is how the next steady turn differs.
+    `noise` is its change over the step.
     """
-    x, y, vx, vy, _, ax, ay = state
-    memory = constants[0]
-    lasts = -memory * np.expm1(-dt / memory)
-    ax, ay = ax + noise[0] * lasts / dt, ay + noise[1] * lasts / dt
-    pushed, fade = memory * (dt - lasts), 1 - lasts / memory
+    x, y, vx, vy, ax, ay = state[0], state[1], state[2], state[3], state[5], state[6]
+    fade = np.exp(-dt / MANOEUVRE_FOR)
+    lasts = MANOEUVRE_FOR * (1 - fade)
+    pushed, share = MANOEUVRE_FOR * (dt - lasts), lasts / dt
+    ax, ay = ax + noise[0] * share, ay + noise[1] * share
     x, y, vx, vy = x + vx * dt + ax * pushed, y + vy * dt + ay * pushed, vx + ax * lasts, vy + ay * lasts
     ax, ay = ax * fade, ay * fade
-    yaw_rate = (vx * ay - vy * ax) / (vx * vx + vy * vy + (ax * ax + ay * ay) / (2 * FASTEST_TURN) ** 2 + 1e-12)
-    return x, y, vx, vy, yaw_rate + noise[2] / np.sqrt(dt), ax, ay
+    yaw_rate = (vx * ay - vy * ax) / (
+        vx * vx + vy * vy + (ax * ax + ay * ay) / (4 * FASTEST_TURN * FASTEST_TURN) + CREEP * CREEP
+    )
+    return x, y, vx, vy, yaw_rate, ax, ay
 
 
 @compiled
@@ -85,3 +86,9 @@ def radar_of_turning(state: Coordinates) -> Any:
 def radar_of_straight(state: Coordinates) -> Any:
     """Range, bearing and range rate."""
     return _polar(state[0], state[1], state[2], state[3])
+
+
+@compiled
+def lagging_radar(state: Coordinates, constants: Coordinates) -> Any:
+    """Range, bearing and range rate in MANOEUVRING. The rate is that of `constants[0]` seconds before."""
+    return _polar(state[0], state[1], state[2] - constants[0] * state[5], state[3] - constants[0] * state[6])

@@ -29,13 +29,15 @@ class TrackSettings(Section):
     outliers: Literal["soften", "reject"] = "soften"
     """Weigh an outlier less the further off it is, or drop it."""
     speed_std: Spread | None = None
-    """How much the speed changes in a second; for cv, each part of the velocity [m/s/√s]."""
+    """How much each part of the velocity changes in a second of steady motion [m/s/√s]."""
     yaw_rate_std: Spread | None = None
     """How much the yaw rate changes in a second [rad/s/√s]."""
     yaw_std: Spread | None = None
     """How much the heading changes in a second, beyond what the yaw rate says [rad/√s]."""
     manoeuvre_std: Spread | None = None
     """The usual acceleration in a manoeuvre, along each axis [m/s²]."""
+    steady_time: float | None = Field(None, gt=0, le=1e9)
+    """The usual time from one manoeuvre to the next [s]."""
     lidar_std: Positive | None = None
     """Noise of the lidar's x and y [m]."""
     range_std: Positive | None = None
@@ -44,5 +46,7 @@ class TrackSettings(Section):
     """Noise of the radar's bearing [rad]."""
     rate_std: Positive | None = None
     """Noise of the radar's range rate [m/s]."""
+    rate_lag: float | None = Field(None, ge=-60, le=60)
+    """How much older the range rate is than the range, as when the radar averages it over a frame [s]."""
     start_speed_std: Positive | None = None
     """How fast the object may be moving when first seen; 10, unless the log shows more [m/s]."""

@@ -1,0 +1,1 @@
+"""One object from lidar and radar returns."""
