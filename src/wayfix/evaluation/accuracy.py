@@ -23,7 +23,7 @@ class Errors:
     offsets: Array
     """Estimate less reference in x, y and yaw, shape (n, 3)."""
     interpolated: bool
-    """Whether too few stamps coincided to pair, so that the reference was interpolated."""
+    """Whether too few stamps coincided to pair, so that the longer trajectory was interpolated."""
     positions: Array
     """The estimate's x and y, shape (n, 2)."""
     breaks: Array
@@ -64,25 +64,24 @@ class Errors:
 def compare(estimate: Trajectory, reference: Trajectory, left_out: ArrayLike = ()) -> Errors:
     """Pair each pose of the shorter trajectory with the other's nearest in time, with no alignment.
 
+    Where too few stamps coincide, the longer is interpolated instead, but never across a hole.
     `left_out` are the times of poses that the estimate lacks, as when the robot was lost.
     """
-    estimate, reference = estimate.sorted(), reference.sorted()
-    if len(estimate) <= len(reference):
-        ours, theirs = _pairs(estimate.t, reference.t)
-    else:
-        theirs, ours = _pairs(reference.t, estimate.t)
-    covered = np.flatnonzero((estimate.t >= reference.t[0]) & (estimate.t <= reference.t[-1]))
-    interpolated = len(ours) < min(LEAST_PAIRS, len(covered), len(reference))
-    if interpolated:
-        ours = covered
-    if not len(ours):
+    estimate, reference, unscored = estimate.sorted(), reference.sorted(), np.sort(left_out)
+    short, long = (estimate, reference) if len(estimate) <= len(reference) else (reference, estimate)
+    nearest = np.searchsorted((long.t[1:] + long.t[:-1]) / 2, short.t)
+    rows, spanned = np.flatnonzero(np.abs(long.t[nearest] - short.t) <= SAME_TIME), _spanned(long.t, short.t, unscored)
+    if interpolated := len(rows) < min(LEAST_PAIRS, len(spanned)):
+        rows = spanned
+    if not len(rows):
         raise InputError(
             f"the reference runs from {reference.t[0]:.3f} to {reference.t[-1]:.3f} s and the log from "
             f"{estimate.t[0]:.3f} to {estimate.t[-1]:.3f} s; give a reference on the log's clock"
         )
-    offsets = estimate.poses[ours] - (reference.at(estimate.t[ours]) if interpolated else reference.poses[theirs])
+    pair = short.poses[rows], long.at(short.t[rows]) if interpolated else long.poses[nearest[rows]]
+    ours, (estimated, true) = (rows, pair) if short is estimate else (nearest[rows], pair[::-1])
+    t, offsets = estimate.t[ours], estimated - true
     offsets[:, 2] = wrap(offsets[:, 2])
-    t, unscored = estimate.t[ours], np.sort(left_out)
     steps = np.diff(ours)
     holes = steps > HOLE * max(np.median(steps), 1) if len(steps) else np.zeros(0, bool)
     breaks = 1 + np.flatnonzero(holes | (np.diff(np.searchsorted(unscored, t)) > 0))
@@ -91,12 +90,14 @@ def compare(estimate: Trajectory, reference: Trajectory, left_out: ArrayLike = (
     within = min(ours[0], margin) + steps[~holes].sum() + margin * holes.sum() + min(len(estimate) - ours[-1], margin)
     whole = np.append(estimate.t, unscored)
     coverage = float(within / len(whole))
-    return Errors(
-        t, offsets, interpolated, estimate.poses[ours, :2], breaks, (float(whole.min()), float(whole.max())), coverage
-    )
+    span = float(whole.min()), float(whole.max())
+    return Errors(t, offsets, interpolated, estimated[:, :2], breaks, span, coverage)
 
 
-def _pairs(short: Array, long: Array) -> tuple[Array, Array]:
-    nearest = np.searchsorted((long[1:] + long[:-1]) / 2, short)
-    close = np.flatnonzero(np.abs(long[nearest] - short) <= SAME_TIME)
-    return close, nearest[close]
+def _spanned(stamps: Array, t: Array, unscored: Array) -> Array:
+    """The rows of `t` at which a track can be interpolated: between two of its `stamps`, with nothing missing there."""
+    if len(stamps) < 2:
+        return np.zeros(0, np.intp)
+    waits, step = np.diff(stamps), np.searchsorted(stamps[1:-1], t)
+    whole = (waits <= HOLE * np.median(waits)) & (np.diff(np.searchsorted(unscored, stamps)) == 0)
+    return np.flatnonzero(whole[step] & (t >= stamps[0]) & (t <= stamps[-1]))

@@ -26,7 +26,7 @@ def add_errors(page: Page, errors: Errors, began: float) -> None:
     for figure in position, heading:  # the whole run, so that what was not scored shows as a gap
         figure.layout["xaxis"]["range"] = [errors.span[0] - began, errors.span[1] - began]
     method = (
-        "The reference is interpolated at the estimate's times, since too few stamps coincide."
+        "Too few stamps coincide, so the denser track is interpolated at the other's times."
         if errors.interpolated
         else f"Poses are paired by nearest stamp within {SAME_TIME} s and are not aligned, as in evo_ape."
     )
