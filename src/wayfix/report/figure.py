@@ -145,8 +145,12 @@ class Figure:
         return self
 
     def logarithmic(self) -> Self:
-        """Make the y axis logarithmic, with whole labels: Plotly's own read 0.01, 2, 5, 0.1."""
-        self.layout["yaxis"] |= {"type": "log", "tickformat": "~g", "nticks": 8}
+        """Make the y axis of the traces so far logarithmic, with whole labels: Plotly's own read 0.01, 2, 5, 0.1."""
+        y = np.concatenate([trace["y"] for trace in self.traces])
+        decades = np.ptp(np.log10(y[y > 0])) if (y > 0).any() else 0
+        # Over a decade or two it would label every digit, and 8, 9 and 10 would touch. "D2" is 1, 2 and 5.
+        ticks = {"dtick": "D2"} if 0.7 < decades < 3 else {"nticks": 8}
+        self.layout["yaxis"] |= {"type": "log", "tickformat": "~g", **ticks}
         return self
 
     def animate(self, **frames: list[Any]) -> Self:

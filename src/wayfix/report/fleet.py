@@ -68,11 +68,15 @@ def fleet_page(
     if maps:
         page.heading("Where the fleet gets lost")
     for name, grid, places in maps:
-        page.figures(_lost_map(name, grid, places), caption=_lost_caption(places))
+        if places.driven or places.lost or places.uncertain:
+            page.figures(_lost_map(name, grid, places), caption=_lost_caption(places))
+        else:
+            page.paragraph(f"No robot was ever found on {name}, where {_time(places.seconds_lost)} were lost.")
 
     main = next(iter(shown))
     values = np.sort(table[main][np.isfinite(table[main])])[::-1]
     ranking = Figure(f"All runs by {shown[main][0]}", "runs, from the highest", shown[main][0])
+    ranking.layout["xaxis"]["dtick"] = 1 if len(values) < 10 else None
     page.heading("Across the runs").figures(ranking.points(1 + np.arange(len(values)), values, colour=style.ESTIMATE))
     if len(labels) > 3:
         _add_groups(page, table, [labels[0], *labels[3:]], shown)
@@ -103,7 +107,7 @@ def _lost_caption(places: LostPlaces) -> str:
     unplaced = round(places.seconds_lost - sum(places.lost.values()), 1)
     if not (places.lost or places.uncertain or unplaced):
         return "No robot lost its way here."
-    caption = "A circle marks where a robot was last sure of its place. Its area is the time until it was again."
+    caption = "A circle marks where a robot stopped tracking. Its area is the time until it tracked again."
     return caption + (
         f" Of the {_time(places.seconds_lost)} lost on this map, {_time(unplaced)} have no place to mark, "
         "as the robot had not been found."

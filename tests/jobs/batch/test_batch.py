@@ -122,8 +122,10 @@ def test_each_row_has_its_verdict_and_a_bad_one_opens_its_page(fleet, command, o
     lost = f"{summary()['seconds_lost']:.1f}"
     assert all(
         lost in page.locator(part).all_inner_texts()[index]
-        for part, index in [("dl", 0), ("tbody tr", 1), ("figcaption", 0)]
+        for part, index in [("dl", 0), ("tbody tr", 1), ("p:has-text('ever found on'):has-text('/barn.yaml')", 0)]
     )
+    page.set_viewport_size({"width": 375, "height": 800})
+    assert page.locator(".table").first.evaluate("table => table.scrollWidth <= table.clientWidth")
     for status, words in ("failed", rows()[0]["note"]), ("doubtful", doubtful["verdict"]):
         page.click(f"td a:text('{status}')")
         assert words in page.inner_text(".verdict.warning")

@@ -68,7 +68,9 @@ class Batch(Result):
 
     def page(self) -> Page:
         worst = sorted(self.places, key=lambda path: -self.places[path].seconds_lost)[:DRAWN_MAPS]
-        maps = [(Path(path).name, load_map(path), self.places[path]) for path in worst if Path(path).exists()]
+        paths = [Path(path) for path in worst if Path(path).exists()]
+        # Most maps are called map.yaml, so the folder tells them apart.
+        maps = [(f"{path.parent.name}/{path.name}", load_map(path), self.places[str(path)]) for path in paths]
         return fleet_page(self._verdict(), self.summary, self.table, maps, self.folder)
 
     def write(self, folder: Path) -> None:
@@ -82,7 +84,8 @@ class Batch(Result):
 
     def _verdict(self) -> str:
         summary = self.summary
-        verdict = f"{summary['runs']:,} runs, {summary['failed']:,} failed, {summary['doubtful']:,} doubtful"
+        runs = "1 run" if summary["runs"] == 1 else f"{summary['runs']:,} runs"
+        verdict = f"{runs}, {summary['failed']:,} failed, {summary['doubtful']:,} doubtful"
         verdict += f", {summary['reused']:,} kept from before." if summary["reused"] else "."
         if "worse" in summary:
             verdict += f" {summary['worse']:,} got worse; {summary['compared']:,} were in the earlier batch"

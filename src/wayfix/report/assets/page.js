@@ -20,12 +20,12 @@ function shapes(plot) {
 }
 
 // On a phone, a map is only as tall as its width needs, and a swipe scrolls the page until the toolbar's zoom is chosen.
-function forDevice({ height, margin, xaxis, yaxis }) {
+function forDevice({ data, layout: { height, margin, xaxis, yaxis } }) {
   const fitted = matchMedia("(pointer: coarse)").matches ? { dragmode: false } : {};
   if (innerWidth > 560 || !yaxis.scaleanchor) return fitted;
   const span = (axis) => Math.abs(axis.range?.[1] - axis.range?.[0]);
   const shape = Math.max(span(yaxis) / span(xaxis) || 1, 0.6);
-  const legend = 50;
+  const legend = 20 * data.filter((trace) => trace.showlegend).length; // at worst, a line for each name
   return { ...fitted, height: Math.min(height, shape * (innerWidth - margin.l - margin.r) + margin.t + margin.b + legend) };
 }
 
@@ -35,7 +35,7 @@ function draw(element, plot, stop) {
     return { ...trace, ...Object.fromEntries(frame) };
   });
   // A constant uirevision keeps the reader's zoom and legend choices from stop to stop.
-  const layout = { ...plot.layout, ...forDevice(plot.layout), shapes: shapes(plot), uirevision: 1 };
+  const layout = { ...plot.layout, ...forDevice(plot), shapes: shapes(plot), uirevision: 1 };
   return Plotly.react(element, data, layout, config);
 }
 
