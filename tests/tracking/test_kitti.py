@@ -57,6 +57,23 @@ def test_cars_meet_their_targets(data, detector, live, smoothed):
     }
     assert hota(data, f"{detector}, smoothed", {folder: rows(run) for folder, run in again.items()}) >= smoothed
     assert not any(run.summary["doubts"] for folder, run in runs.items() if folder.name != "0017")  # it has no car
+    assert not any(run.summary["ego_delay"] for run in runs.values())
+
+
+@pytest.mark.parametrize("delay", [0.09, -0.09])
+def test_an_ego_clock_that_is_off_is_corrected(data, delay):
+    runs, logs = {}, drives(data, "pointrcnn")
+    for folder, (log, ego) in logs.items():
+        runs[folder] = wayfix.track(log, ego=replace(ego, t=ego.t + delay))
+    found = np.array([run.summary["ego_delay"] for run in runs.values()])
+    print(found)
+    assert_allclose(found[found != 0], delay, atol=0.04)
+    assert hota(data, f"ego {delay} s late", {folder: rows(run) for folder, run in runs.items()}) > 70
+
+    log, ego = logs[turning := data / "kitti-objects/0007"]
+    assert runs[turning].lines()[-2].endswith(" s late." if delay > 0 else " s early.")
+    again = wayfix.track(log, ego=replace(ego, t=ego.t + delay), settings=runs[turning].settings)
+    assert_array_equal(rows(again), rows(runs[turning]))
 
 
 @pytest.mark.parametrize("detector", ["pointrcnn", "second_iou"])

@@ -324,6 +324,14 @@ def test_a_log_with_nothing_confirmed_says_why(command, open_report, t, message)
     assert message in open_report("a/report.html").locator(".verdict.warning").inner_text()
 
 
+@pytest.mark.parametrize("delay", [0.0, 0.05, -0.3])
+def test_the_ego_poses_delay_is_found(delay):
+    log, ego, _ = scene()
+    result = wayfix.track(part(log, log.t < 19), ego=replace(ego, t=ego.t + delay))
+    assert result.settings.tracker.ego_delay == pytest.approx(delay, rel=0.2)
+    assert np.abs(result.ego.at(ego.t[:190]) - ego.poses[:190]).max() < 0.1
+
+
 def test_doubtful_ego_poses_are_named():
     log, ego, _ = scene()
     gap = (ego.t < 5) | (ego.t > 8)

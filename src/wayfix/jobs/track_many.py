@@ -13,7 +13,7 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.evaluation.consistency import DOUBTFUL_SHARE
 from wayfix.evaluation.identity import score_scene
-from wayfix.geometry.se2 import between
+from wayfix.geometry.se2 import between, transform
 from wayfix.io.detections import read_detections, read_labels
 from wayfix.io.tables.table import write_table
 from wayfix.io.tum import read_tum
@@ -22,6 +22,7 @@ from wayfix.report.page import Page
 from wayfix.report.tracks import add_replay, counts_figure, paths_figure, scores_figure
 from wayfix.settings.file import Settings, resolve
 from wayfix.settings.tracker import DetectorModel
+from wayfix.tracking.many.clock import delayed
 from wayfix.tracking.many.frames import period_of
 from wayfix.tracking.many.replay import TrackedScene, replay
 from wayfix.tracking.many.tracks import Tracks
@@ -49,6 +50,7 @@ class MultiTrackResult(Result):
 
     scene: TrackedScene
     ego: Trajectory | None
+    """The vehicle's poses, on the detections' clock."""
     labels: Array | None
     """The reference's rows of t, x and y in the fixed frame, if one was given."""
 
@@ -62,6 +64,8 @@ class MultiTrackResult(Result):
     def lines(self) -> list[str]:
         summary = self.summary
         lines = [f"{_title(*key)}: {_in_words(model)}" for key, model in self.scene.models.items()]
+        if delay := summary["ego_delay"]:
+            lines.append(f"Corrected the ego poses, stamped {abs(delay):.2f} s {'late' if delay > 0 else 'early'}.")
         found = f"{_count(summary['detections'], 'detection')} in {_count(summary['frames'], 'frame')}"
         if summary["objects"]:
             verdict = f"Tracked {_count(summary['objects'], 'object')} from {found}."
@@ -130,7 +134,7 @@ def track_many(
     if not len(detections.t):
         raise InputError("the detections have no row; an empty frame is a row of NaN")
     labels = reference if reference is None or isinstance(reference, Labels) else read_labels(reference)
-    poses = None if ego is None else _covering(ego, detections.t)
+    poses = None if ego is None else _covering(ego, options.ego_delay or 0.0, detections.t)
     scene = replay(detections, poses, options, settings.track.smooth, threads)
 
     tracks = scene.tracks
@@ -142,25 +146,29 @@ def track_many(
         "models": [
             {"class": kind, "sensor": sensor, **_outline(model)} for (kind, sensor), model in scene.models.items()
         ],
+        "ego_delay": scene.learned_delay or options.ego_delay or 0.0,
         "doubts": _doubts(scene, poses),
     }
     places = None
     if labels is not None:
-        scores, places = score_scene(scene, labels, poses, options.only, options.match_distance)
+        scores, places = score_scene(scene, labels, scene.ego, options.only, options.match_distance)
         summary |= scores
     learned = {key: _without(model, options.given(*key)) for key, model in scene.models.items()}
     settings = resolve(settings, {"tracker": options.including(learned)}) if any(learned.values()) else settings
-    return MultiTrackResult(summary=summary, settings=settings, inputs=inputs, scene=scene, ego=poses, labels=places)
+    settings = resolve(settings, {"tracker.ego_delay": scene.learned_delay})
+    return MultiTrackResult(
+        summary=summary, settings=settings, inputs=inputs, scene=scene, ego=scene.ego, labels=places
+    )
 
 
 def _without(model: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in model.items() if name not in given}
 
 
-def _covering(ego: FilePath | Trajectory, t: Array) -> Trajectory:
-    """The poses in order, if they span the times `t` to within a frame or a step of their own."""
+def _covering(ego: FilePath | Trajectory, delay: float, t: Array) -> Trajectory:
+    """The poses in order, less the delay, if they span the times `t` to within a frame or a step of their own."""
     poses, source = (ego, "") if isinstance(ego, Trajectory) else (read_tum(ego), f"{ego}: ")
-    if not len(poses := poses.finite().sorted()):
+    if not len(poses := delayed(poses.finite().sorted(), delay)):
         raise InputError(f"{source}no ego pose is finite")
     beyond = max(poses.t[0] - t.min(), t.max() - poses.t[-1])
     if beyond > 0 and beyond > max(period_of(np.unique(t)), min(period_of(poses.t), EGO_GAP)):
@@ -172,7 +180,7 @@ def _covering(ego: FilePath | Trajectory, t: Array) -> Trajectory:
 
 
 def _doubts(scene: TrackedScene, ego: Trajectory | None) -> list[str]:
-    """A sentence for each reason not to trust the tracks, with its likely cause."""
+    """A sentence for each reason not to trust the tracks, with its likely cause. `ego` is as given."""
     tracks, frames, doubts = scene.tracks, len(scene.times), []
     hits = np.bincount(tracks.id, tracks.unseen == 0)
     unshared = (
@@ -198,7 +206,12 @@ def _doubts(scene: TrackedScene, ego: Trajectory | None) -> list[str]:
         doubts.append("Many objects are tracked twice; give each one detection, of one class, in a sensor's frame.")
     if ego is None or len(ego) < 2:
         return doubts
-    return doubts + (_ego_doubts(ego, scene.times) or frame_doubts(scene.detections, ego))
+    detections = scene.detections
+    if scene.learned_delay and scene.ego:  # wrong axes can pass for a delay, which would then hide them
+        t, x, y = detections.T
+        seen = between(scene.ego.at(t).T, (x, y, 0.0))
+        detections = np.column_stack([t, *transform(ego.at(t).T, *seen[:2])])
+    return doubts + (_ego_doubts(ego, scene.times) or frame_doubts(detections, ego))
 
 
 def _ego_doubts(ego: Trajectory, times: Array) -> list[str]:

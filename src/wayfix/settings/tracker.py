@@ -97,6 +97,8 @@ class TrackerSettings(ClassModel):
 
     classes: dict[Name, ClassModel] = Field(default_factory=dict)
     """Those for one class, as in [tracker.classes.car] or [tracker.classes.car.sensors.radar]. The narrowest wins."""
+    ego_delay: float | None = Field(None, ge=-FARTHEST, le=FARTHEST)
+    """How much later an ego pose is stamped than a frame of the same instant. A `Tracker` ignores it [s]."""
     learn: bool = True
     """Learn by tracking. If false, only the view and the scale of the scores come from the log."""
     only: tuple[Name, ...] = ()

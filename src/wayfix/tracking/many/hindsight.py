@@ -127,6 +127,13 @@ def _step_back(
     return earlier
 
 
+def by_track(rows: Array) -> Array:
+    """A copy in the order that `refilter` takes."""
+    rows = rows.take(np.lexsort((rows["frame"], rows["serial"])))
+    rows["is_new"] = np.diff(rows["serial"], prepend=-1) != 0
+    return rows
+
+
 @lean_kernel
 def refilter(engine: Engine, models: Array, frames: Array, detections: Array, rows: Array, beliefs: Array) -> None:
     """Filter rows that go track by track, each from one that `is_new`. Sets their densities and `beliefs`."""

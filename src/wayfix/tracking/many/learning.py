@@ -65,7 +65,7 @@ def learn_models(engine: Engine, recording: Recording, given: Given, fit: bool =
         return _keep(models, given)
     for sensor, model in enumerate(models):
         _guess_view(model, recording, sensor)
-    sample = _sample(recording)
+    sample = sample_of(recording)
     frames = sample.frames
     detections = locate(_keep(models, given), frames, sample.readings, blank_state(len(models)).latest)
     looks, sensors = (
@@ -117,7 +117,7 @@ def _rounded(values: Array) -> Array:
     return np.rint(values * scale) / scale
 
 
-def _sample(recording: Recording) -> Recording:
+def sample_of(recording: Recording) -> Recording:
     """A copy of the part to learn from."""
     frames, detections = recording.frames, len(recording.readings)
     count, kept = max(len(frames) * LEARNING_DETECTIONS // max(detections, 1), LEAST_FRAMES), np.arange(len(frames))

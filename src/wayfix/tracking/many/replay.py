@@ -1,7 +1,7 @@
 """Many objects over a whole log."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from wayfix.filters.kalman.embedded import EmbeddedFilter
 from wayfix.models.tracked import STRAIGHT
 from wayfix.numerics.threads import in_threads
 from wayfix.settings.tracker import TrackerSettings
+from wayfix.tracking.many.clock import delayed, ego_delay
 from wayfix.tracking.many.filter import blank_state, follow, locate
-from wayfix.tracking.many.frames import frame_times, period_of, recording_of
+from wayfix.tracking.many.frames import Recording, frame_times, period_of, recording_of
 from wayfix.tracking.many.kinematics import READING_SIZE
 from wayfix.tracking.many.learning import fields_of, learn_models
 from wayfix.tracking.many.smoothing import smoothed
@@ -33,12 +34,29 @@ class TrackedScene:
     """Rows of t, x and y in the fixed frame, class by class."""
     models: dict[tuple[str, str], dict[str, Any]]
     """The constants of each class and sensor."""
+    ego: Trajectory | None
+    """On the detections' clock."""
+    learned_delay: float | None
+    """The `ego_delay`, if the settings left it to be learned."""
+
+
+class _ClassLog(NamedTuple):
+    """One class, ready to be tracked."""
+
+    memory: EmbeddedFilter
+    models: Array
+    recording: Recording
+    keys: list[tuple[str, str]]
+    """The class's name with each sensor's."""
 
 
 def replay(
     log: Detections, ego: Trajectory | None, settings: TrackerSettings, smooth: bool, threads: int | None
 ) -> TrackedScene:
-    """Learn what the settings leave out, then track. Each class goes alone, through the frames of its sensors."""
+    """Learn what the settings leave out, then track. Each class goes alone, through the frames of its sensors.
+
+    `ego` is sorted, and already corrected by any delay that the settings give.
+    """
     found, blank = ~np.isnan(log.xy[:, 0]), np.full(len(log.t), np.nan)
     readings = np.column_stack([log.xy, *(blank if column is None else column for column in (log.rate, log.score))])
     (sensor_names, sensors), (class_names, kinds) = (
@@ -56,7 +74,7 @@ def replay(
     within_limit("classes", len(names), MAX_CLASSES)
     stamps = [np.unique(log.t[sensors == sensor]) for sensor in range(len(sensor_names))]
 
-    def one_class(name: str) -> tuple[Array, Array, Array, dict[tuple[str, str], dict[str, Any]]]:
+    def learned(name: str) -> _ClassLog:
         own = found & (kinds == class_names.index(name))
         seeing = np.flatnonzero(np.bincount(sensors[own]))
         given = [settings.given(name, sensor_names[sensor]) for sensor in seeing]
@@ -66,30 +84,39 @@ def replay(
         ]
         times = [frame_times(stamps[sensor], fields["period"]) for sensor, fields in zip(seeing, given, strict=True)]
         recording = recording_of(times, log.t[own], np.searchsorted(seeing, sensors[own]), readings[own], ego)
-        memory, state, frames = EmbeddedFilter(STRAIGHT, READING_SIZE), blank_state(len(seeing)), recording.frames
+        memory = EmbeddedFilter(STRAIGHT, READING_SIZE)
         models = learn_models(memory.engine, recording, given, settings.learn)
-        detections = locate(models, frames, recording.readings, state.latest)
-        if smooth:
-            rows = smoothed(memory.engine, models, frames, detections)
-        else:
-            rows = follow(memory.engine, models, frames, detections, state, False)[0]
-        if len(seeing) > 1:  # of frames that share a time, the last speaks for all
-            rows = rows[(np.diff(frames["t"], append=np.inf) > 0)[rows["frame"]]]
-        places = np.column_stack([frames["t"].repeat(recording.counts), detections["x"], detections["y"]])
-        return (
-            rows,
-            frames["t"],
-            places,
-            {(name, sensor_names[s]): fields_of(m) for s, m in zip(seeing, models, strict=True)},
-        )
+        return _ClassLog(memory, models, recording, [(name, sensor_names[sensor]) for sensor in seeing])
 
-    parts = in_threads(one_class, names, threads)
+    classes, delay = in_threads(learned, names, threads), None
+    if ego is not None and settings.ego_delay is None and settings.learn:
+        delay = ego_delay([(one.memory.engine, one.models, one.recording) for one in classes], ego)
+        if delay:
+            ego = delayed(ego, delay)
+            classes = in_threads(learned, names, threads)
+    parts = in_threads(lambda one: _tracked(one, smooth), classes, threads)
     return TrackedScene(
-        _in_order([part[0] for part in parts], names),
-        np.unique(np.concatenate([*stamps, *(part[1] for part in parts), []])),
-        np.concatenate([np.empty((0, 3)), *(part[2] for part in parts)]),
-        {key: fields for part in parts for key, fields in part[3].items()},
+        _in_order([rows for rows, _ in parts], names),
+        np.unique(np.concatenate([*stamps, *(one.recording.frames["t"] for one in classes), []])),
+        np.concatenate([np.empty((0, 3)), *(places for _, places in parts)]),
+        {key: fields_of(model) for one in classes for key, model in zip(one.keys, one.models, strict=True)},
+        ego,
+        delay,
     )
+
+
+def _tracked(log: _ClassLog, smooth: bool) -> tuple[Array, Array]:
+    """TRACK rows, and each detection's t, x and y."""
+    engine, models, (frames, readings) = log.memory.engine, log.models, log.recording
+    state = blank_state(len(models))
+    detections = locate(models, frames, readings, state.latest)
+    if smooth:
+        rows = smoothed(engine, models, frames, detections)
+    else:
+        rows = follow(engine, models, frames, detections, state, False)[0]
+    if len(models) > 1:  # of frames that share a time, the last speaks for all
+        rows = rows[(np.diff(frames["t"], append=np.inf) > 0)[rows["frame"]]]
+    return rows, np.column_stack([frames["t"].repeat(log.recording.counts), detections["x"], detections["y"]])
 
 
 def _numbered(names: Array | None, count: int) -> tuple[list[str], Array]:

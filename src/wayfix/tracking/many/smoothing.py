@@ -22,16 +22,10 @@ def smoothed(engine: Engine, models: Array, frames: Array, detections: Array) ->
     rows = follow(engine, models, frames, detections, state, True)[0]
     rows = rows.compress(hindsight.weigh(models, frames, detections, rows, state.progress["serials"][0])[0] > 0.5)
     if len(rows):
-        rows = _smooth(engine, models, frames, detections, _by_track(rows))
+        rows = _smooth(engine, models, frames, detections, hindsight.by_track(rows))
         rows["serial"] = _joined(engine, models, frames, detections, rows)
-        rows = _smooth(engine, models, frames, detections, _filled(_by_track(rows), frames))
+        rows = _smooth(engine, models, frames, detections, _filled(hindsight.by_track(rows), frames))
         rows["id"], rows["inside"] = np.cumsum(rows["is_new"]), 1.0
-    return rows
-
-
-def _by_track(rows: Array) -> Array:
-    rows = rows.take(np.lexsort((rows["frame"], rows["serial"])))
-    rows["is_new"] = np.diff(rows["serial"], prepend=-1) != 0
     return rows
 
 

@@ -26,6 +26,8 @@ from wayfix.typedefs import Array, Pose
 
 KEPT_FRAMES = 10_000
 """While a class is being learned, its latest frames are kept."""
+GROWTH = 4
+"""A class is learned again when its detections have grown so many times."""
 _STILL = (0.0, 0.0, 0.0)
 
 
@@ -33,7 +35,7 @@ class Tracker:
     """Tracks many objects a frame at a time, exactly as `track(..., many=True)` does under the same `settings`.
 
     Give it the settings of a recorded run, or none: then it learns from its own frames, each time that a class's
-    detections have doubled, until it has seen about 10,000. Such a call takes up to a tenth of a second.
+    detections have grown fourfold, up to about 10,000. Such a call takes up to a tenth of a second.
 
     >>> tracker = Tracker()
     >>> for t in np.arange(30) / 10:
@@ -117,7 +119,7 @@ class _Class:
         self.given: list[dict[str, Any]] = []
         self.models, self.state, self.rows = np.zeros(0, MODEL), blank_state(0), np.zeros(0, TRACK)
         self.frame, self.kept = np.zeros(1, FRAME), deque[tuple[tuple[float, ...], Array]](maxlen=KEPT_FRAMES)
-        self.seen, self.next_lesson = 0, inf
+        self.seen, self.next_fit = 0, inf
 
     @property
     def ids(self) -> Array:
@@ -131,14 +133,14 @@ class _Class:
         if is_complete(self.given):
             self.models = learn_models(engine, Recording(self.frame, np.zeros((0, 4))), self.given)
         else:
-            self.seen = self.next_lesson = 0
+            self.seen = self.next_fit = 0
 
     def step(self, engine: Engine, look: tuple[float, Pose, str], readings: Array) -> Array:
         t, pose, sensor = look
         if (number := self.sensors.get(sensor)) is None:  # it has never seen this class
             return self.rows
         self.frame[0] = frame = (t, *pose, 0.0, 0.0, 0.0, number, 0, len(readings), 0)
-        if self.next_lesson < inf:
+        if self.next_fit < inf:
             self._learn(engine, frame, readings)
         state = self.state
         detections = locate(self.models, self.frame, readings, state.latest)
@@ -150,17 +152,15 @@ class _Class:
     def _learn(self, engine: Engine, frame: tuple[float, ...], readings: Array) -> None:
         self.kept.append((frame, readings))
         self.seen += len(readings)
-        if self.seen >= self.next_lesson:
+        if self.seen >= self.next_fit:
             frames, parts = zip(*self.kept, strict=True)
             recording = Recording.of(
                 np.array(list(frames), FRAME), np.array(list(map(len, parts))), np.concatenate(parts)
             )
-            self.models, self.next_lesson = (
-                learn_models(engine, recording, self.given, self.options.learn),
-                2 * self.seen,
-            )
-            if self.next_lesson > LEARNING_DETECTIONS and len(frames) >= LEAST_FRAMES:
-                self.next_lesson = inf
+            self.models = learn_models(engine, recording, self.given, self.options.learn)
+            self.next_fit = min(GROWTH * self.seen, max(2 * self.seen, LEARNING_DETECTIONS))
+            if 2 * self.seen > LEARNING_DETECTIONS and len(frames) >= LEAST_FRAMES:
+                self.next_fit = inf
 
 
 def _readings(xy: ArrayLike, rate: ArrayLike | None, score: ArrayLike | None) -> Array:
