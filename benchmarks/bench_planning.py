@@ -4,6 +4,8 @@ import time
 import types
 from collections import namedtuple
 from contextlib import suppress
+from dataclasses import make_dataclass
+from unittest.mock import patch
 
 import numba
 import numpy as np
@@ -11,14 +13,11 @@ from harness import DATA, Row, best, command, duration, process, show, yardstick
 
 import wayfix
 from wayfix.filters.kalman.pose import update_covariance
-from wayfix.filters.kalman.workspace import Workspace
-from wayfix.geometry.space import POSE
 from wayfix.numerics.matrix3 import read
 from wayfix.planning import search
 from wayfix.planning.free_space import FreeSpace
-from wayfix.planning.laser_information import BEAMS, _along_legs
+from wayfix.planning.laser_information import _along_legs, new_scratch
 from wayfix.planning.roadmap import Roadmap
-from wayfix.planning.steps import Steps
 from wayfix.planning.transfer import predicted
 
 HALL, WAREHOUSE = DATA / "hall" / "map.yaml", DATA / "maps" / "warehouse.yaml"
@@ -64,25 +63,23 @@ def plain_roadmaps(grid):
     yield Row("inflating the map", "whole", "hall", best(lambda: FreeSpace(grid, RADIUS, 0.1)))
 
 
+Stored = namedtuple("Stored", "steps scans clearances scene scratch")
+StepwiseIndex = make_dataclass("StepwiseIndex", ["stored"], bases=(search._Index,), frozen=True)
+
+
 def stepwise_search(roadmap, sense):
     """The planner's own search, compiled anew with an edge crossing that filters every step."""
     robot, edges, laser = roadmap.robot, roadmap.edges, roadmap.robot.sensor
     steps, _ = robot.legs(*roadmap.nodes[edges.pairs.T])
-    work = Workspace(POSE, BEAMS)
-    extra = {"steps": steps, "scans": laser(steps), "clearances": robot.clearances(steps)}
-    extra |= {"workspace": work.record, "scene": laser.scene}
-    Stepwise = namedtuple("Stepwise", [*edges._fields, *extra])
-    stepwise, risk = Stepwise(*edges, *extra.values()), search.risk
+    stored = Stored(steps, laser(steps), robot.clearances(steps), laser.scene, new_scratch())
+    risk = search.risk
 
     @numba.njit(inline="always")
-    def cross(edges, _, edge, covariance, limits):
-        steps, one, peak, riskiest, surcharge = edges.steps, slice(edge, edge + 1), 0.0, 0.0, 0.0
+    def cross(index, edge, covariance, limits):
+        edges, steps, peak, riskiest, surcharge = index.stored, index.stored.steps, 0.0, 0.0, 0.0
         first, last = steps.first[edge], steps.first[edge + 1]
         if sense:
-            leg = Steps(
-                steps.first[edge : edge + 2], steps.poses, steps.moves[one], steps.noise[one], steps.shares[one]
-            )
-            _along_legs(edges.workspace, edges.scene, leg, covariance, edges.scans)
+            _along_legs(edges.scene, steps, (edge, edge + 1), covariance, edges.scratch, edges.scans)
         for step in range(first, last):
             covariance = update_covariance(predicted(covariance, steps, edge), read(edges.scans, step, 0))
             gap, ahead, cos, sin = edges.clearances[step]
@@ -95,20 +92,21 @@ def stepwise_search(roadmap, sense):
     compiled = numba.njit(error_model="numpy")(
         types.FunctionType(source.__code__, source.__globals__ | {"cross": cross})
     )
-    return lambda _, *arguments, keep=work: compiled(stepwise, *arguments)
+    return lambda index, *arguments: compiled(StepwiseIndex(*dict(index._items()).values(), stored), *arguments)
 
 
 def searches(roadmap):
     robot, ends = roadmap.robot, [np.hypot(*(roadmap.nodes[:, :2] - end).T).argmin() for end in [(3, 3), (40, 29)]]
-    folded, given = search._search, []
-    search._search = lambda *arguments: given.append(arguments) or folded(*arguments)
     graph = search.Graph(roadmap.nodes, roadmap.edges, robot.space.turns(roadmap.nodes[:, :2]))
-    search.best_path(robot, graph, tuple(map(int, ends)), search.Query("goal", robot.prior()))
-    search._search = folded
-    seconds = best(lambda: folded(*given[0]), 15)
+
+    def timed(kernel, rounds):
+        with patch.object(search, "_search", kernel):
+            query = search.Query("goal", robot.prior())
+            return best(lambda: search.best_path(robot, graph, tuple(map(int, ends)), query), rounds)
+
+    seconds = timed(search._search, 15)
     for sense, peer, goal in (True, "a UKF at every step", 100), (False, "every step, from stored scans", None):
-        stepwise = stepwise_search(roadmap, sense)
-        yield Row("search", "kernel", "1,000 nodes", seconds, peer, best(lambda s=stepwise: s(*given[0]), 2), goal)
+        yield Row("search", "step", "1,000 nodes", seconds, peer, timed(stepwise_search(roadmap, sense), 2), goal)
 
 
 def polygons(name, path):

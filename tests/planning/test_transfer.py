@@ -139,6 +139,16 @@ def test_the_staircase_of_a_slanting_corridor_is_no_feature(degrees, ragged):
     assert not route.safe
 
 
+@pytest.mark.parametrize("radius", [4, 8, 15])
+def test_a_curved_corridor_tells_nothing_of_the_way_along_it(radius):
+    y, x = (np.mgrid[:720, :720] + 0.5) * 0.05 - 18
+    robot = robot_on(OccupancyGrid(np.abs(np.hypot(x, y) - radius) > 1.2, 0.05))
+    places = 18 + 18j + radius * np.exp(1j * np.linspace(0, 24 / radius, 25))
+    route = route_through(robot, np.column_stack([places.real, places.imag, np.zeros(25)]), np.zeros(3))
+    assert route.std[-1] == pytest.approx(0.05 * 24**0.5, rel=0.1)
+    assert not route.safe
+
+
 def test_thin_posts_are_features():
     posts = [(x, y, x + 0.15, y + 0.15) for x in range(6, 26, 2) for y in (8.5, 11.5)]
     route = route_through(robot_on(draw_world((30, 20), posts)), np.array([[7.0, 10, 0], [22, 10, 0]]))

@@ -11,7 +11,7 @@ from wayfix.planning.guide import guide
 from wayfix.planning.refining import is_cramped, refined
 from wayfix.planning.roadmap import Roadmap
 from wayfix.planning.robot import Robot
-from wayfix.planning.route import Route, route_through
+from wayfix.planning.route import Route, route_for
 from wayfix.planning.safety import LEAST_GAP
 from wayfix.planning.sampling import nodes_at, sample_nodes
 from wayfix.planning.search import Graph, Query, best_path
@@ -61,14 +61,14 @@ class RoutePlanner:
         trip = checked_trip(robot.space, start, goal, start_yaw, goal_yaw)
         query = Query(objective, robot.prior(prior), (trip.yaws[0], trip.yaws[1]))
         if not refine and len(path := self._search(trip, None, query)):
-            return route_through(robot, path, prior, query.yaws)
+            return route_for(robot, path, query)
         # A guide pays little at the rim of its room, so twice the margin keeps it out of the margin itself.
         room = max(2 * robot.planner.margin, 0.0 if objective == "shortest" else robot.planner.room)
         chain = self._nodes(trip, guide(robot.space, trip, Tolls(room)))
         path = self._search(trip, chain, query)
         path = path if len(path) else chain  # a turn that rounding denies; the route then says where
         if not refine:
-            return route_through(robot, path, prior, query.yaws)
+            return route_for(robot, path, query)
         route = refined(robot, path, query)
         return self._second_try(trip, chain, query, route) if objective == "safe" else route
 
@@ -80,7 +80,7 @@ class RoutePlanner:
             needed = (route.gaps.clip(LEAST_GAP) * route.risks)[route.unsafe].max()
             wary = guide(robot.space, trip, Tolls(robot.planner.room, needed))
             other = refined(robot, self._nodes(trip, wary), query)
-        elif is_detour and is_cramped(robot, route_through(robot, chain, query.prior.reshape(3, 3), query.yaws)):
+        elif is_detour and is_cramped(robot, route_for(robot, chain, query)):
             other = refined(robot, chain, query)
         return other if other.safe and (not route.safe or other.length < route.length) else route
 

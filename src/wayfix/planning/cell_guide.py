@@ -1,13 +1,15 @@
 """A way for a circle through the grid's own cells."""
 
-import heapq
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from wayfix.numerics.bundle import Bundle
 from wayfix.numerics.compiled import kernel
 from wayfix.planning.free_space import FreeSpace
+from wayfix.planning.heap import FULL, new_heap, pop, push, size, with_room
 from wayfix.planning.safety import crowding
 from wayfix.typedefs import Array
 
@@ -15,6 +17,7 @@ SPACING = 0.5  # metres between a guide's points
 BLOCK = 0.2  # metres along a side of the blocks of a rough search
 WARINESS = 1000  # metres of detour that are worth one metre with none of a gap that is needed
 EAGERNESS = 1.01  # weighs the way that is left, so that of many equal ways A* follows one to its end
+DIAGONAL = np.sqrt(2)
 
 
 class Tolls(NamedTuple):
@@ -33,9 +36,9 @@ class Tolls(NamedTuple):
 
 def cell_path(space: FreeSpace, cells: Array, ends: Array, tolls: Tolls) -> tuple[Array, Array]:
     """The centres (n, 2) of the marked cells that join the `ends`, if any do; and which cells were reached."""
-    grid, came_from = space.grid, np.zeros(cells.shape, np.int8)
+    grid = space.grid
     source, target = (int(np.ravel_multi_index(grid.cell_of(*point), cells.shape)) for point in ends)
-    found = _search(cells, space.squared, tolls.at(space.gap_of), source, target, came_from)
+    found, came_from = _way(cells, space.squared, tolls.at(space.gap_of), source, target)
     return np.column_stack(grid.centre_of(*np.divmod(found[::-1], cells.shape[1]))), came_from
 
 
@@ -47,7 +50,7 @@ def band(space: FreeSpace, ends: Array, tolls: Tolls) -> Array:
     side, squared, is_open = _blocks(space)
     cells = np.array(space.grid.cell_of(*ends.T))
     source, target = np.ravel_multi_index(tuple(cells // side), squared.shape).tolist()
-    found = _search(is_open, squared, tolls.at(space.gap_of), source, target, np.zeros(squared.shape, np.int8))
+    found = _way(is_open, squared, tolls.at(space.gap_of), source, target)[0]
     near: Array = np.zeros(squared.shape, bool)
     reach = int(space.footprint.radius / BLOCK) + 1
     offsets, (rows, columns) = np.arange(-reach, reach + 1), np.divmod(found[:, None, None], near.shape[1])
@@ -61,6 +64,7 @@ def _blocks(space: FreeSpace) -> tuple[int, Array, Array]:
     side, squared = max(round(BLOCK / space.grid.resolution), 1), space.squared
     for axis in 0, 1:
         squared = np.maximum.reduceat(squared, np.arange(0, squared.shape[axis], side), axis)
+    squared = np.ascontiguousarray(squared)
     return side, squared, space.gap_of[squared] > -space.grid.resolution
 
 
@@ -79,19 +83,50 @@ def thinned(space: FreeSpace, points: Array, room: float) -> Array:
         kept = np.union1d(kept, middles)
 
 
+@dataclass(frozen=True)
+class _Flood(Bundle):
+    fits: Array
+    squared: Array
+    tolls: Array
+    """For each value of `squared`."""
+    came_from: Array
+    """1 to 9 for the neighbour that each cell was reached from, or 0."""
+    costs: Array
+    """Set wherever `came_from` is, and -1 once the cell is taken."""
+    heap: Array
+
+
+def _way(fits: Array, squared: Array, tolls: Array, source: int, target: int) -> tuple[Array, Array]:
+    """The flat indices of the cells from target back to source, or none; and which cells were reached."""
+
+    def attempt(room: int) -> tuple[Array, Array] | None:
+        came_from, costs = np.zeros(fits.shape, np.int8), np.empty(fits.shape, np.float32)
+        flood = _Flood(np.ascontiguousarray(fits), squared, tolls, came_from, costs, new_heap(room, source))
+        count = _search(flood, source, target)
+        return None if count == FULL else (flood.heap["item"][:count], came_from)
+
+    return with_room(attempt, 64 * sum(fits.shape))
+
+
 @kernel
-def _search(fits: Array, squared: Array, tolls: Array, source: int, target: int, came_from: Array) -> Array:
-    """A* over eight neighbours, cutting no corner. The cells from target back to source, or none."""
+def _search(flood: _Flood, source: int, target: int) -> int:
+    """A* over eight neighbours, cutting no corner. Leaves the way's cells in the heap, and returns their count."""
+    fits, came_from, costs, heap = flood.fits, flood.came_from, flood.costs, flood.heap
     rows, columns = fits.shape
-    costs = np.empty((rows, columns), np.float32)  # set wherever `came_from` is
-    goal_row, goal_column = divmod(target, columns)
+    goal_row, goal_column = target // columns, target % columns
     came_from[source // columns, source % columns], costs[source // columns, source % columns] = 5, 0
-    waiting = [(0.0, source)]
-    while waiting:
-        cell = heapq.heappop(waiting)[1]
-        row, column = divmod(cell, columns)
+    while size(heap):
+        cell = pop(heap)
+        row, column = cell // columns, cell % columns
         if cell == target:
-            break
+            for count in range(len(heap)):
+                heap[count].item, way = cell, came_from[cell // columns, cell % columns] - 1
+                if cell == source:
+                    return count + 1
+                cell -= (way // 3 - 1) * columns + way % 3 - 1
+            return FULL
+        if size(heap) + 9 > len(heap):
+            return FULL
         if costs[row, column] < 0:
             continue
         cost, costs[row, column] = costs[row, column], -1
@@ -100,17 +135,10 @@ def _search(fits: Array, squared: Array, tolls: Array, source: int, target: int,
             i, j = row + up, column + across
             if not (0 <= i < rows and 0 <= j < columns and fits[i, j] and fits[row, j] and fits[i, column]):
                 continue
-            further = cost + tolls[squared[i, j]] * (np.sqrt(2) if up and across else 1.0)
+            further = cost + flood.tolls[flood.squared[i, j]] * (DIAGONAL if up and across else 1.0)
             if not came_from[i, j] or np.float32(further) < costs[i, j]:
                 came_from[i, j], costs[i, j] = way + 1, further
                 rise, run = abs(i - goal_row), abs(j - goal_column)
-                octile = max(rise, run) + (np.sqrt(2) - 1) * min(rise, run)
-                heapq.heappush(waiting, (further + EAGERNESS * octile, i * columns + j))
-    cells = [target]
-    while came_from[goal_row, goal_column] and cells[-1] != source:
-        way = came_from[cells[-1] // columns, cells[-1] % columns] - 1
-        cells.append(cells[-1] - (way // 3 - 1) * columns - (way % 3 - 1))
-    found = np.empty(len(cells) if came_from[goal_row, goal_column] else 0, np.int64)
-    for k in range(len(found)):
-        found[k] = cells[k]
-    return found
+                octile = max(rise, run) + (DIAGONAL - 1) * min(rise, run)
+                push(heap, further + EAGERNESS * octile, 0.0, i * columns + j)
+    return 0

@@ -91,7 +91,9 @@ class FreeSpace:
         lines = np.empty((4, len(starts)))
         for row, points in (0, starts), (2, starts if ends is None else ends):
             lines[row], lines[row + 1], _ = between(self.grid.origin, (points[:, 0], points[:, 1], 0.0))
-        return self.gap_of[_least(self.squared, lines / self.grid.resolution)]
+        least = np.zeros(len(starts), np.uint16)
+        _least(self.squared, lines / self.grid.resolution, least)
+        return self.gap_of[least]
 
     def clearances(self, starts: Array, ends: Array, headings: Array) -> tuple[Array, Array]:
         """For straight steps along `headings`: the least gap on each, and the free way ahead after it."""
@@ -164,14 +166,14 @@ def _covered(grid: OccupancyGrid, mask: OccupancyGrid) -> Array:
 
 
 @kernel
-def _least(squared: Array, lines: Array) -> Array:
-    least, (rows, columns) = np.zeros(lines.shape[1], np.int64), squared.shape
+def _least(squared: Array, lines: Array, least: Array) -> None:
+    """Of `squared` along each line that lies on the map."""
+    rows, columns = squared.shape
     for i in range(len(least)):
         x, y, dx, dy = lines[0, i], lines[1, i], lines[2, i] - lines[0, i], lines[3, i] - lines[1, i]
-        if min(x, y, x + dx, y + dy) >= 0 and max(x, x + dx) < columns and max(y, y + dy) < rows:
+        if (min(x, x + dx) >= 0) & (min(y, y + dy) >= 0) & (max(x, x + dx) < columns) & (max(y, y + dy) < rows):
             count = int(max(abs(dx), abs(dy))) + 1
-            dx, dy, found = dx / count, dy / count, squared[int(y + dy), int(x + dx)]
+            dx, dy, found = dx / count, dy / count, squared[np.uint64(y + dy), np.uint64(x + dx)]
             for k in range(count):
                 found = min(found, squared[np.uint64(y + k * dy), np.uint64(x + k * dx)])
             least[i] = found
-    return least

@@ -12,7 +12,7 @@ from wayfix.planning.trip import Trip
 from wayfix.typedefs import Array
 
 STEP = 0.3  # metres of a polygon's steps
-FINE_STEP = STEP / 3  # of those that it tries before it gives up
+FINE_STEP = STEP / 3  # of those that it tries before it gives up; a way that leaves less to spare may be missed
 
 
 def guide(space: FreeSpace, trip: Trip, tolls: Tolls) -> Array:
@@ -41,20 +41,22 @@ def _for_polygon(space: PolygonSpace, trip: Trip, tolls: Tolls, near: Array) -> 
 
 
 def _no_way(space: FreeSpace, trip: Trip, way: Array, reached: Array) -> InputError:
+    """The searches are on a lattice, so this says what was found, and does not claim that no way exists."""
     from scipy.spatial import KDTree
 
     cause = "walls, unknown space or keep-out zones part them"
     if len(way):
         door = narrowest(space, way)
         cause = f"the widest way has {door}"
-        # Either test of fit gives away up to a cell's diagonal on each side.
-        if door.width > space.footprint.width + 2 * np.sqrt(2) * space.grid.resolution:
-            last = way[np.flatnonzero(KDTree(reached).query(way)[0] < max(STEP, space.grid.resolution))[-1]]
-            cause = f"it cannot get past {last[0]:.2f},{last[1]:.2f} by driving forwards and turning on the spot"
-        elif door.width > space.footprint.width:
-            cause += f", too tight to trust on a map of {space.grid.resolution:g} m cells"
+        cell, spare = space.grid.resolution, (door.width - space.footprint.width) / 2
+        if isinstance(space, PolygonSpace) and spare > FINE_STEP + cell:
+            last = way[np.flatnonzero(KDTree(reached).query(way)[0] < max(STEP, cell))[-1]]
+            cause = f"it cannot get past {last[0]:.2f},{last[1]:.2f} by driving forwards and turning on the spot, "
+            cause += f"unless with under {FINE_STEP + cell:.2f} m to spare"
+        elif spare > 0:
+            cause += f", whose {spare:.2f} m to spare on each side is too little to plan on a map of {cell:g} m cells"
     x, y = reached[np.hypot(*(reached - trip.points[1]).T).argmin()]
     return InputError(
-        f"there is no way from the start to the goal for a robot of {space.footprint}: {cause}; "
-        f"the nearest point to the goal that it can reach is {x:.3f},{y:.3f}"
+        f"found no way from the start to the goal for a robot of {space.footprint}: {cause}; "
+        f"the nearest point to the goal that it reached is {x:.3f},{y:.3f}"
     )

@@ -1,37 +1,37 @@
 """What a laser on a grid tells of the pose: the UKF's inverse posterior less its inverse prior.
 
 This is the method of He, Prentice and Roy (Planning in Information Space for a Quadrotor Helicopter, 2008), with two
-guards against information that only the grid holds: see `_stay_on_surface` and `_without_slide`.
+guards against information that only the grid holds: see `_stay_on_surface` and `sliding`.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from wayfix.core.scans import Laser
 from wayfix.filters.kalman.pose import motion_jacobian, update_covariance
-from wayfix.filters.kalman.pose_update import deviations, place_points, posterior
-from wayfix.filters.kalman.workspace import WorkRecord, Workspace, slots
 from wayfix.geometry.se2 import between, compose
-from wayfix.geometry.space import POSE
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.raycast import cast
-from wayfix.maps.walls import BORDER, walls_of
+from wayfix.maps.walls import walls_of
+from wayfix.numerics.bundle import Bundle
 from wayfix.numerics.compiled import helper, kernel, routine
 from wayfix.numerics.elementary import f32, sincos
 from wayfix.numerics.matrix3 import (
     ZERO,
     Matrix3,
     add,
+    applied,
     inverse,
-    read,
+    outer,
     sandwich,
     scaled,
-    symmetric,
     times,
     transposed,
+    turning,
     write,
 )
+from wayfix.planning.sliding import without_slide
 from wayfix.planning.steps import Steps
 from wayfix.planning.transfer import NOMINAL, predicted
 from wayfix.settings.file import Settings
@@ -42,10 +42,9 @@ BEAMS = 32  # the most that are cast; a filter counts no more as independent
 TRUSTED_RANGE = 0.9
 """The share of the sensor's range that a plan counts on: a robot a little off its route must still see the wall."""
 WIDEST = (0.3, 0.09)  # metres and radians: sigma points of a wider prior would tell of other places
-LEAK = 0.05  # the information [1/m²] that a scan may seem to hold along a bare wall
-LEAST_ACROSS = 50.0  # the information [1/m²] across a bare wall that is kept, however the wall wavers
-ON_WALL = 0.4  # the share of a slide by which an end point may leave the walls and still be on them
 LEAST_PRIOR = 1e-3  # of NOMINAL: exact odometry would shrink the sigma points to nothing
+_PER_CURVATURE = tuple((np.eye(3) * 3 - 1 / 2).ravel().tolist())
+"""The inverse of the weights that the UKF's covariance gives to second differences, for α = 1, β = 2 and κ = 0."""
 
 
 def laser_of(optics: Optics, most: int) -> Laser:
@@ -56,7 +55,8 @@ def laser_of(optics: Optics, most: int) -> Laser:
     )
 
 
-class Scene(NamedTuple):
+@dataclass(frozen=True)
+class Scene(Bundle):
     """The map and the laser, as kernels take them."""
 
     free_squares: Array
@@ -93,30 +93,33 @@ class LaserInformation:
 
     def __call__(self, steps: Steps, prior: Matrix3 = NOMINAL) -> Array:
         """A UKF runs along each leg from `prior`. It soon forgets it, so the result serves any other prior too."""
-        work, information = Workspace(POSE, BEAMS), np.empty((len(steps.poses), 9))
-        _along_legs(work.record, self.scene, steps, tuple(map(float, prior)), information)
+        information = np.empty((len(steps.poses), 9))
+        _along_legs(self.scene, steps, (0, len(steps.moves)), tuple(map(float, prior)), new_scratch(), information)
         return information
 
 
+def new_scratch() -> Array:
+    """Rows 0 to 2 hold rays, 3 their lengths, 4 and 5 the end points, and 6 the ranges of the beams that return."""
+    return np.empty((7, 6 * BEAMS), f32)
+
+
 @kernel
-def _along_legs(workspace: Array, scene: Scene, steps: Steps, start: Matrix3, information: Array) -> None:
-    work, origin = workspace[0], scene.origin
-    scratch = np.empty((3, 6 * BEAMS), f32), np.empty(6 * BEAMS, f32), np.empty((4, BEAMS), f32)
-    sin, cos = sincos(origin[2])
-    to_local = (cos, sin, 0.0, -sin, cos, 0.0, 0.0, 0.0, 1.0)
-    for leg in range(len(steps.moves)):
+def _along_legs(
+    scene: Scene, steps: Steps, legs: tuple[int, int], start: Matrix3, scratch: Array, information: Array
+) -> None:
+    to_local = turning(-scene.origin[2])
+    for leg in range(legs[0], legs[1]):
         covariance = start
         for step in range(steps.first[leg], steps.first[leg + 1]):
-            covariance = predicted(covariance, steps, leg)
-            pose = between(origin, (steps.poses[step, 0], steps.poses[step, 1], steps.poses[step, 2]))
+            covariance, found = predicted(covariance, steps, leg), ZERO
+            pose = between(scene.origin, (steps.poses[step, 0], steps.poses[step, 1], steps.poses[step, 2]))
             laser = compose(pose, scene.mount)
-            to_laser = times(motion_jacobian(laser[0] - pose[0], laser[1] - pose[1]), to_local)
-            if _sees_nothing(scene, laser):
-                write(information, step, 0, ZERO)
-                continue
-            at_laser = _of_scan(work, scene, scratch, laser, sandwich(to_laser, covariance))
-            write(information, step, 0, scaled(steps.shares[leg], sandwich(transposed(to_laser), at_laser)))
-            covariance = update_covariance(covariance, read(information, step, 0))
+            if not _sees_nothing(scene, laser):
+                to_laser = times(motion_jacobian(laser[0] - pose[0], laser[1] - pose[1]), to_local)
+                at_laser = _of_scan(scene, scratch, laser, sandwich(to_laser, covariance))
+                found = scaled(steps.shares[leg], sandwich(transposed(to_laser), at_laser))
+                covariance = update_covariance(covariance, found)
+            write(information, step, 0, found)
 
 
 @helper
@@ -130,58 +133,72 @@ def _sees_nothing(scene: Scene, pose: Pose) -> bool:
 
 
 @routine
-def _of_scan(
-    work: WorkRecord, scene: Scene, scratch: tuple[Array, Array, Array], pose: Pose, prior: Matrix3
-) -> Matrix3:
+def _of_scan(scene: Scene, scratch: Array, pose: Pose, prior: Matrix3) -> Matrix3:
     """The information of one scan on the laser's own pose, in the map's local frame."""
-    squares, squared, resolution = scene.free_squares, scene.squared_distances, scene.resolution
-    angles, reach, range_std, hits = scene.angles, scene.reach, scene.range_std, scene.hit_share
-    rays, found, beams = scratch
-    w, per_metre = slots(work), 1 / resolution
-
-    # The beams that return: their headings, ranges, cosines and sines.
+    rays, found, ends, ranges, angles = scratch, scratch[3], scratch[4:6], scratch[6], scene.angles
+    resolution, per_metre, m = scene.resolution, 1 / scene.resolution, 0
     for b in range(len(angles)):
         rays[0, b], rays[1, b], rays[2, b] = pose[0] * per_metre, pose[1] * per_metre, pose[2] + angles[b]
-    cast(squares, rays, f32(reach * per_metre), found[: len(angles)])
-    m = 0
+    cast(scene.free_squares, rays, f32(scene.reach * per_metre), found[: len(angles)])
     for b in range(len(angles)):
-        beams[0, m], beams[1, m] = rays[2, b], found[b] * resolution
+        rays[2, m], ranges[m] = rays[2, b], found[b]
         m += 0 < found[b] < np.inf
-    if m == 0 or hits == 0:
+    if m == 0 or scene.hit_share == 0:
         return ZERO
     for b in range(m):
-        beams[3, b], beams[2, b] = sincos(beams[0, b])
+        sin, cos = sincos(rays[2, b])
+        ends[0, b], ends[1, b] = ranges[b] * cos, ranges[b] * sin
 
-    # The same beams from each sigma point.
-    narrowing = min(1.0, WIDEST[0] ** 2 / max(prior[0], prior[4]), WIDEST[1] ** 2 / prior[8])
-    prior = add(scaled(narrowing, prior), scaled(LEAST_PRIOR, NOMINAL))
-    sigma_reach = place_points(work, prior)
-    for i in range(6):
-        x, y = f32((pose[0] + w.points[1 + i, 0]) * per_metre), f32((pose[1] + w.points[1 + i, 1]) * per_metre)
-        turn = f32(w.points[1 + i, 2])
+    # The beams that return, again from each sigma point. The first point comes last, as it overwrites their headings.
+    offsets = _sigma_offsets(prior)
+    for i in range(5, -1, -1):
+        way, at = 1 - 2 * (i & 1), 3 * (i >> 1)
+        x, y = f32((pose[0] + way * offsets[at]) * per_metre), f32((pose[1] + way * offsets[at + 1]) * per_metre)
         for b in range(m):
-            rays[0, i * m + b], rays[1, i * m + b], rays[2, i * m + b] = x, y, beams[0, b] + turn
-    cast(squares, rays, f32(2 * reach * per_metre), found[: 6 * m])
+            rays[0, i * m + b], rays[1, i * m + b], rays[2, i * m + b] = x, y, rays[2, b] + f32(way * offsets[at + 2])
+    cast(scene.free_squares, rays, f32(2 * scene.reach * per_metre), found[: 6 * m])
 
-    weight, changes = hits * min(1.0, scene.independent_beams / m), deviations(work)
+    # With each range's gradient H and second differences C, whitened, the UKF's information is Hᵀ (I + C W Cᵀ)⁻¹ H.
+    weight, per_offset = scene.hit_share * min(1.0, scene.independent_beams / m), inverse(offsets)
+    linear, mixed, curved = ZERO, ZERO, _PER_CURVATURE
     for b in range(m):
-        centre = beams[1, b]
-        for i in range(3):
-            dx, dy, swing = w.points[1 + i, 0], w.points[1 + i, 1], w.points[1 + i, 2]
-            ahead, behind = found[i * m + b] * resolution - centre, found[(3 + i) * m + b] * resolution - centre
-            facing, sweep = -dx * beams[2, b] - dy * beams[3, b], abs(dx) + abs(dy) + centre * abs(swing)
-            changes[b, i], changes[b, 3 + i] = _stay_on_surface(ahead, behind, facing, sweep, 2 * resolution)
-        # The map errs across the wall, so a slanting beam's range is the less sure. That needs the range's gradient.
-        by_yaw = (changes[b, 2] - changes[b, 5]) * w.inverses[0, 2]
-        by_y = (changes[b, 1] - changes[b, 4] - w.root[1, 2] * by_yaw) * w.inverses[0, 1]
-        by_x = (changes[b, 0] - changes[b, 3] - w.root[0, 1] * by_y - w.root[0, 2] * by_yaw) * w.inverses[0, 0]
-        slant = max(1.0, (by_x * by_x + by_y * by_y) / (2 * sigma_reach) ** 2)
-        per_std = np.sqrt(weight / (range_std**2 + resolution**2 * slant))
-        for i in range(6):
-            changes[b, i] *= per_std
+        one, two, three = (
+            _differences(scratch, b, 0 * m, m, (offsets[0], offsets[1], offsets[2]), resolution),
+            _differences(scratch, b, 2 * m, m, (offsets[3], offsets[4], offsets[5]), resolution),
+            _differences(scratch, b, 4 * m, m, (offsets[6], offsets[7], offsets[8]), resolution),
+        )
+        h, c = applied(per_offset, (one[0], two[0], three[0])), (one[1], two[1], three[1])
+        # The map errs across the wall, so a slanting beam's range is the less sure.
+        w = weight / (scene.range_std * scene.range_std + resolution * resolution * max(1.0, h[0] * h[0] + h[1] * h[1]))
+        linear, curved = add(linear, scaled(w, outer(h))), add(curved, scaled(w, outer(c)))
+        products = h[0] * c[0], h[0] * c[1], h[0] * c[2], h[1] * c[0], h[1] * c[1], h[1] * c[2]
+        mixed = add(mixed, scaled(w, (*products, h[2] * c[0], h[2] * c[1], h[2] * c[2])))
+    information = add(linear, scaled(-1.0, sandwich(mixed, inverse(curved))))
+    place = pose[0] * per_metre, pose[1] * per_metre
+    return without_slide(information, scene.squared_distances, resolution, place, ends, m)
 
-    information = symmetric(add(inverse(posterior(work, m, sigma_reach)), scaled(-1.0, inverse(prior))))
-    return _without_slide(information, squared, resolution, pose, beams, m)
+
+@helper
+def _sigma_offsets(prior: Matrix3) -> Matrix3:
+    """Rows from the mean to three sigma points, which have three more opposite: Cholesky's root of 3 × the prior."""
+    narrowing = min(1.0, WIDEST[0] * WIDEST[0] / max(prior[0], prior[4]), WIDEST[1] * WIDEST[1] / prior[8])
+    p = scaled(3.0, add(scaled(narrowing, prior), scaled(LEAST_PRIOR, NOMINAL)))
+    a = np.sqrt(p[0])
+    b, c = p[1] / a, p[2] / a
+    d = np.sqrt(p[4] - b * b)
+    e = (p[5] - b * c) / d
+    return a, b, c, 0.0, d, e, 0.0, 0.0, np.sqrt(p[8] - c * c - e * e)
+
+
+@helper
+def _differences(scratch: Array, b: int, first: int, m: int, offset: Pose, resolution: float) -> tuple[float, float]:
+    """Half the first and the second difference of beam b's range, over a pair of sigma points."""
+    centre = scratch[6, b]
+    ahead, behind = (scratch[3, first + b] - centre) * resolution, (scratch[3, first + m + b] - centre) * resolution
+    facing = -(offset[0] * scratch[4, b] + offset[1] * scratch[5, b]) / centre
+    sweep = abs(offset[0]) + abs(offset[1]) + centre * resolution * abs(offset[2])
+    ahead, behind = _stay_on_surface(ahead, behind, facing, sweep, 2 * resolution)
+    return (ahead - behind) / 2, (ahead + behind) / 2
 
 
 @helper
@@ -197,32 +214,3 @@ def _stay_on_surface(ahead: float, behind: float, facing: float, sweep: float, t
     if abs(smaller) > tolerance and (ahead * behind > 0 or abs(smaller) > 10 * sweep):
         return facing, -facing
     return smaller, -smaller
-
-
-@routine
-def _without_slide(
-    information: Matrix3, squared: Array, resolution: float, pose: Pose, beams: Array, m: int
-) -> Matrix3:
-    """Drop the information along the weakest direction, if the scan can slide that way and stay on the walls.
-
-    A slanting or ragged wall is a staircase of cells, whose steps would otherwise pass for features.
-    """
-    mean, half = (information[0] + information[4]) / 2, (information[0] - information[4]) / 2
-    apart = np.sqrt(half * half + information[1] ** 2)
-    weak, strong = mean - apart, mean + apart
-    if weak < LEAK or 2 * weak > strong:
-        return information
-    dx, dy = (information[1], -half - apart) if half > 0 else (half - apart, information[1])
-    dx, dy = dx / np.sqrt(dx * dx + dy * dy), dy / np.sqrt(dx * dx + dy * dy)
-    slide = max(WIDEST[0] / resolution, 2 / ON_WALL)  # a staircase strays by up to two cells
-    for b in range(m):
-        x = (pose[0] + beams[1, b] * beams[2, b]) / resolution + BORDER
-        y = (pose[1] + beams[1, b] * beams[3, b]) / resolution + BORDER
-        for shift in (slide, -slide):
-            row = min(max(int(y + shift * dy), 0), squared.shape[0] - 1)
-            column = min(max(int(x + shift * dx), 0), squared.shape[1] - 1)
-            if squared[row, column] > (ON_WALL * slide) ** 2:
-                return information
-    # The wall's direction wavers from scan to scan, and sharp readings across it would add up to one along it.
-    across = (dy * dy, -dx * dy, 0.0, -dx * dy, dx * dx, 0.0, 0.0, 0.0, 1.0)
-    return scaled(min(1.0, max(LEAK * m / weak, LEAST_ACROSS / strong)), sandwich(across, information))

@@ -4,10 +4,12 @@ The walls' outline is held as the cell corners along it. A polygon that is d fro
 √(d² - c²/4) from the wall, for cells of side c: exact to 2 mm at 15 cm on a 5 cm grid, and never overstated.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from wayfix.numerics.bundle import Bundle
 from wayfix.numerics.compiled import helper, routine
 from wayfix.typedefs import Array, Pose, Real
 
@@ -16,7 +18,8 @@ TOP = 255
 """Gaps in tables are bytes, from 0 for none to this for the horizon. They go as the root, so small ones stay sharp."""
 
 
-class WallPoints(NamedTuple):
+@dataclass(frozen=True)
+class WallPoints(Bundle):
     """The cell corners on the walls' outline, in metres in the map's local frame, tile by tile."""
 
     x: Array
@@ -28,7 +31,8 @@ class WallPoints(NamedTuple):
     half_cell: float
 
 
-class Hull(NamedTuple):
+@dataclass(frozen=True)
+class Hull(Bundle):
     """A convex polygon, as kernels take it."""
 
     corners: Array

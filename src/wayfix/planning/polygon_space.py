@@ -1,12 +1,13 @@
 """Where a polygon fits, facing the way that it drives."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from wayfix.errors import within_limit
 from wayfix.geometry.se2 import between
 from wayfix.maps.grid import OccupancyGrid
+from wayfix.numerics.bundle import Bundle
 from wayfix.numerics.compiled import helper, kernel, routine
 from wayfix.planning.footprint import Footprint
 from wayfix.planning.free_space import MAX_RADIUS, FreeSpace, with_reversed
@@ -17,7 +18,8 @@ from wayfix.typedefs import Array, Pose
 PIECE = 0.5  # metres of a line that are measured at a time
 
 
-class Floor(NamedTuple):
+@dataclass(frozen=True)
+class Floor(Bundle):
     """The walls and the robot, as kernels take them."""
 
     walls: Array
@@ -37,7 +39,8 @@ class PolygonSpace(FreeSpace):
         within_limit("the robot's radius, in cells of the map", footprint.radius / grid.resolution, MAX_RADIUS)
         super().__init__(grid, footprint.width / 2, horizon + footprint.radius - footprint.width / 2 + PIECE, keepout)
         self.footprint, hull = footprint, hull_of(footprint.outline, horizon)
-        self.floor = Floor(self.walls, self.squared, grid.resolution, wall_points(self.walls, grid.resolution), hull)
+        points = wall_points(self.walls, grid.resolution)
+        self.floor = Floor(np.ascontiguousarray(self.walls), self.squared, grid.resolution, points, hull)
 
     def stands(self, points: Array, yaw: float | None = None) -> Array:
         fits = np.zeros(len(points), bool)
@@ -71,7 +74,8 @@ class PolygonSpace(FreeSpace):
         return self.drivable(points, with_reversed(pairs), margin)
 
     def turns(self, points: Array) -> Turns:
-        levels, hull = _turn_levels(self.floor, self.local(points, 0.0)), self.floor.hull
+        levels, hull = np.empty((len(points), SECTORS), np.uint8), self.floor.hull
+        _turn_levels(self.floor, self.local(points, 0.0), levels)
         return Turns(levels.min(axis=1) < TOP, levels, self.grid.origin[2], hull.horizon, hull.radius)
 
     def local(self, points: Array, headings: Array | float) -> Array:
@@ -81,7 +85,9 @@ class PolygonSpace(FreeSpace):
         return poses
 
     def _measure(self, starts: Array, headings: Array, lengths: Array | float, most: float) -> Array:
-        return _measure(self.floor, self.local(starts, headings), lengths + np.zeros(len(starts)), most)
+        found = np.empty((2, len(starts)))
+        _measure(self.floor, self.local(starts, headings), lengths + np.zeros(len(starts)), most, found)
+        return found
 
 
 def _lines(starts: Array, ends: Array) -> tuple[Array, Array]:
@@ -116,16 +122,12 @@ def along_line(floor: Floor, pose: Pose, length: float, most: float) -> tuple[fl
 
 
 @kernel
-def _measure(floor: Floor, poses: Array, lengths: Array, most: float) -> Array:
-    found = np.empty((2, len(poses)))
+def _measure(floor: Floor, poses: Array, lengths: Array, most: float, found: Array) -> None:
     for k in range(len(poses)):
         found[0, k], found[1, k] = along_line(floor, (poses[k, 0], poses[k, 1], poses[k, 2]), lengths[k], most)
-    return found
 
 
 @kernel
-def _turn_levels(floor: Floor, poses: Array) -> Array:
-    levels = np.empty((len(poses), SECTORS), np.uint8)
+def _turn_levels(floor: Floor, poses: Array, levels: Array) -> None:
     for k in range(len(poses)):
         turn_levels(levels[k], floor.points, floor.hull, poses[k, 0], poses[k, 1])
-    return levels

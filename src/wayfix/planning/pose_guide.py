@@ -4,16 +4,17 @@ Poses are continuous, and each square bin keeps its cheapest. Where the robot ca
 and keep one pose for each eighth of the headings.
 """
 
-import heapq
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from wayfix.geometry.se2 import transform, wrap
-from wayfix.numerics.compiled import helper, kernel, routine
+from wayfix.numerics.bundle import Bundle
+from wayfix.numerics.compiled import helper, kernel
 from wayfix.planning.cell_guide import EAGERNESS, SPACING, Tolls
 from wayfix.planning.free_space import HEADINGS
+from wayfix.planning.heap import FULL, ancestry, new_heap, pop, push, size, with_room
 from wayfix.planning.outline import (
     TOP,
     Hull,
@@ -29,87 +30,103 @@ from wayfix.planning.outline import (
 from wayfix.planning.polygon_space import Floor, PolygonSpace, along_line
 from wayfix.planning.trip import Trip
 from wayfix.planning.turns import EITHER_WAY, SECTORS, least_level
-from wayfix.typedefs import Array
+from wayfix.typedefs import Array, Pose
 
 SIDE = 128  # entries along a side of the table of wall points around the robot
 HORIZON = 0.5  # metres: the widest gap that a guide minds, which keeps that table fine
 CLASSES = 8  # of heading, in a tight bin
 BINS_PER_STEP = 3  # tight bins; a roomy one is two of them wide
 DOCKING = 1.0  # metres from the goal within which a pose tries the straight line to it
+FIRST_ROOM = 1 << 20  # labels
 TURN = 2 * np.pi / HEADINGS
 ARRIVED = HEADINGS
 """In place of a heading's number, for a label at the goal."""
+COS, SIN = np.cos(TURN * np.arange(HEADINGS)), np.sin(TURN * np.arange(HEADINGS))
+_LABEL = np.dtype([("x", float), ("y", float), ("cost", float), ("heading", np.int64), ("parent", np.int64)])
 
 
-class Moves(NamedTuple):
+@dataclass(frozen=True)
+class Moves(Bundle):
     """What a wall point does to each step and turn, worked out once."""
 
     levels: Array
-    """Indexed by the point's y and x from the robot: a step's gap along each heading, then each turn's to the next."""
+    """Flat, by the point's y and x from the robot: a step's gap along each heading, then each turn's to the next."""
     pitch: float
     """Metres between entries."""
     step: float
 
 
-class Ends(NamedTuple):
-    """Poses in the map's local frame, with a yaw of NaN if any will do."""
-
-    start: tuple[float, float, float]
-    goal: tuple[float, float, float]
+@dataclass(frozen=True)
+class _Search(Bundle):
+    cells: Array
+    """Those in which a step may end."""
+    costs: Array
+    """Of a metre, at each level of gap."""
+    bins: Array
+    """The least estimate that each was offered, or -1 once that label is taken."""
+    labels: Array
+    """The first is the start's."""
+    heap: Array
+    levels: Array
+    """Scratch, (3, SECTORS)."""
+    paid: Array
+    """Scratch: the cost of turning to each heading."""
 
 
 def pose_path(space: PolygonSpace, cells: Array, trip: Trip, tolls: Tolls, step: float) -> tuple[Array, Array]:
     """Points (n, 2) from start to goal, if steps over the marked cells lead there; and the points that were reached."""
-    floor, (width, height) = space.floor._replace(hull=space.floor.hull._replace(horizon=HORIZON)), space.grid.size
-    ends = Ends(*map(tuple, space.local(trip.points, trip.yaws).tolist()))
-    bins = np.zeros((int(height / step * BINS_PER_STEP) + 1, int(width / step * BINS_PER_STEP) + 1, CLASSES + 1), "f4")
+    floor, moves = _moves(space, step)
+    (x, y, start_yaw), goal = space.local(trip.points, trip.yaws).tolist()
     costs = Tolls(*np.minimum(tolls, HORIZON)).at(gap_at_level(np.arange(TOP + 1), HORIZON))
-    labels, numbers = _search(floor, _moves(space, step), costs, ends, cells, bins)
-    places = np.column_stack(transform(space.grid.origin, labels[:, 0], labels[:, 1]))
-    if not len(numbers):
+    shape = (*(int(side / step * BINS_PER_STEP) + 1 for side in space.grid.size[::-1]), CLASSES + 1)
+
+    def attempt(room: int) -> tuple[Array, int] | None:
+        scratch = np.empty((3, SECTORS), np.uint8), np.empty(HEADINGS)
+        labels, bins = np.empty(room, _LABEL), np.zeros(shape, np.float32)
+        labels[0] = x, y, 0, -1, -1
+        search = _Search(np.ascontiguousarray(cells), costs, bins, labels, new_heap(room), *scratch)
+        found, count = _search(floor, moves, search, start_yaw, tuple(goal))
+        return None if found == FULL else (labels[:count], found)
+
+    labels, found = with_room(attempt, FIRST_ROOM)
+    way = ancestry(labels, found) if found >= 0 else labels
+    places = np.column_stack(transform(space.grid.origin, way["x"], way["y"]))
+    if found < 0:
         return places[:0], places
-    kept = np.append(np.diff(labels[numbers, 2]) != 0, True)  # where it turns
+    kept = np.append(np.diff(way["heading"]) != 0, True)  # where it turns
     kept[:: max(round(SPACING / step), 1)] = True
-    return np.vstack([trip.points[0], places[numbers[kept]][1:-1], trip.points[1]]), places
+    return np.vstack([trip.points[0], places[kept][1:-1], trip.points[1]]), places
 
 
 @lru_cache(maxsize=4)
-def _moves(space: PolygonSpace, step: float) -> Moves:
-    hull, half_cell = space.floor.hull._replace(horizon=HORIZON), space.floor.points.half_cell
+def _moves(space: PolygonSpace, step: float) -> tuple[Floor, Moves]:
+    hull, half_cell = replace(space.floor.hull, horizon=HORIZON), space.floor.points.half_cell
     pitch = 2 * (hull.radius + step + hull.horizon + half_cell) / SIDE
-    moves = Moves(np.full((SIDE, SIDE, 2 * HEADINGS), TOP, np.uint8), pitch, step)
+    moves = Moves(np.full(SIDE * SIDE * 2 * HEADINGS, TOP, np.uint8), pitch, step)
     _tabulate(moves, hull, half_cell)
-    return moves
+    return replace(space.floor, hull=hull), moves
 
 
 @kernel
 def _tabulate(moves: Moves, hull: Hull, half_cell: float) -> None:
     """Each entry holds for all of its square, so the roadmap's exact tests pass whatever the table does."""
     slack, far = moves.pitch / np.sqrt(2), (hull.horizon + half_cell + moves.pitch) ** 2
-    cos, sin = _directions()
     for i in range(SIDE):
         for j in range(SIDE):
-            x, y, levels = (j + 0.5 - SIDE / 2) * moves.pitch, (i + 0.5 - SIDE / 2) * moves.pitch, moves.levels[i, j]
+            x, y = (j + 0.5 - SIDE / 2) * moves.pitch, (i + 0.5 - SIDE / 2) * moves.pitch
+            levels = moves.levels[(i * SIDE + j) * 2 * HEADINGS :][: 2 * HEADINGS]
             mark_turns(levels[HEADINGS:], hull, x, y, half_cell, slack, 2 * np.pi / SECTORS)
             for k in range(HEADINGS):
-                along, across = cos[k] * x + sin[k] * y, cos[k] * y - sin[k] * x
+                along, across = COS[k] * x + SIN[k] * y, COS[k] * y - SIN[k] * x
                 if to_box(hull, moves.step, along, across) < far:
                     distance = np.sqrt(to_swept(hull, moves.step, along, across)) - slack
                     levels[k] = level_of(gap_of(distance, half_cell), hull.horizon)
 
 
-@routine
-def _directions() -> tuple[Array, Array]:
-    cos, sin = np.empty(HEADINGS), np.empty(HEADINGS)
-    for k in range(HEADINGS):
-        cos[k], sin[k] = np.cos(k * TURN), np.sin(k * TURN)
-    return cos, sin
-
-
 @helper
 def _look_around(levels: Array, floor: Floor, moves: Moves, x: float, y: float) -> None:
     """Fill `levels` with the least of the table's entries over all wall points."""
-    points, table, reach = floor.points, moves.levels.reshape(-1), moves.pitch * SIDE / 2
+    points, table, reach = floor.points, moves.levels, moves.pitch * SIDE / 2
     per_metre = 1 / moves.pitch
     for k in range(2 * HEADINGS):
         levels[k] = TOP
@@ -143,29 +160,27 @@ def _bin(floor: Floor, moves: Moves, x: float, y: float, heading: int) -> tuple[
 
 
 @kernel
-def _search(floor: Floor, moves: Moves, costs: Array, ends: Ends, cells: Array, bins: Array) -> tuple[Array, Array]:
-    """Every label's x, y and heading number, and the numbers of those from start to goal, or none.
-
-    A bin holds the least estimate that it was offered, or -1 once that label is taken.
-    """
-    hull, (goal_x, goal_y, goal_yaw), (cos, sin) = floor.hull, ends.goal, _directions()
-    levels, paid, per_metre = np.empty(2 * HEADINGS, np.uint8), np.empty(HEADINGS), 1 / floor.resolution
-    here, there = np.empty(SECTORS, np.uint8), np.empty(SECTORS, np.uint8)
+def _search(floor: Floor, moves: Moves, search: _Search, start_yaw: float, goal: Pose) -> tuple[int, int]:
+    """The number of the label at the goal, or -1; and how many were made. Either yaw is NaN if any will do."""
+    hull, (goal_x, goal_y, goal_yaw), costs, bins, paid = floor.hull, goal, search.costs, search.bins, search.paid
+    levels, here, there = search.levels[0], search.levels[1], search.levels[2]
+    per_metre, count = 1 / floor.resolution, size(search.heap)
     turn_levels(there, floor.points, hull, goal_x, goal_y)
-    labels, waiting, found = [(ends.start[0], ends.start[1], 0.0, -1, -1)], [(0.0, 0)], -1
-    while waiting:
-        number = heapq.heappop(waiting)[1]
-        x, y, cost, heading, _ = labels[number]
+    while size(search.heap):
+        if count + HEADINGS >= len(search.labels):
+            return FULL, count
+        number = pop(search.heap)
+        label = search.labels[number]
+        x, y, cost, heading = label.x, label.y, label.cost, label.heading
         if heading == ARRIVED:
-            found = number
-            break
+            return number, count
         if number:
             own = _bin(floor, moves, x, y, heading)
             if bins[own] < 0:
                 continue
             bins[own] = -1
 
-        yaw, left = heading * TURN if number else ends.start[2], np.hypot(goal_x - x, goal_y - y)
+        yaw, left = heading * TURN if number else start_yaw, np.hypot(goal_x - x, goal_y - y)
         if left < DOCKING or not number:
             way = np.arctan2(goal_y - y, goal_x - x) if left else yaw
             turn_levels(here, floor.points, hull, x, y)
@@ -173,8 +188,7 @@ def _search(floor: Floor, moves: Moves, costs: Array, ends: Ends, cells: Array, 
             total = cost + left * costs[level] + _turn_cost(floor, costs, here, yaw, way)
             total += _turn_cost(floor, costs, there, way, goal_yaw)
             if level and total < np.inf:
-                heapq.heappush(waiting, (total, len(labels)))
-                labels.append((goal_x, goal_y, total, ARRIVED, number))
+                count = _add(search, count, total, (goal_x, goal_y, total, ARRIVED, number))
 
         _look_around(levels, floor, moves, x, y)
         for k in range(HEADINGS):
@@ -190,22 +204,20 @@ def _search(floor: Floor, moves: Moves, costs: Array, ends: Ends, cells: Array, 
 
         for k in range(HEADINGS):
             if levels[k] and paid[k] < np.inf:
-                to_x, to_y = x + moves.step * cos[k], y + moves.step * sin[k]
-                if not cells[np.uint64(to_y * per_metre), np.uint64(to_x * per_metre)]:
+                to_x, to_y = x + moves.step * COS[k], y + moves.step * SIN[k]
+                if not search.cells[np.uint64(to_y * per_metre), np.uint64(to_x * per_metre)]:
                     continue
                 further, target = cost + paid[k] + moves.step * costs[levels[k]], _bin(floor, moves, to_x, to_y, k)
                 estimate = further + EAGERNESS * np.sqrt((goal_x - to_x) ** 2 + (goal_y - to_y) ** 2)
                 if bins[target] == 0 or estimate < bins[target]:
                     bins[target] = estimate
-                    heapq.heappush(waiting, (estimate, len(labels)))
-                    labels.append((to_x, to_y, further, k, number))
+                    count = _add(search, count, estimate, (to_x, to_y, further, k, number))
+    return -1, count
 
-    poses, length, number = np.empty((len(labels), 3)), 0, found
-    for k in range(len(labels)):
-        poses[k, 0], poses[k, 1], _, poses[k, 2], _ = labels[k]
-    while number >= 0:
-        length, number = length + 1, labels[number][4]
-    path, number = np.empty(length, np.int64), found
-    for k in range(length):
-        path[length - 1 - k], number = number, labels[number][4]
-    return poses, path
+
+@helper
+def _add(search: _Search, count: int, estimate: float, fields: tuple[float, float, float, int, int]) -> int:
+    label = search.labels[count]
+    label.x, label.y, label.cost, label.heading, label.parent = fields
+    push(search.heap, estimate, 0.0, count)
+    return count + 1

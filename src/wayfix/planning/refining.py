@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wayfix.planning.robot import Robot
-from wayfix.planning.route import Route, route_through
+from wayfix.planning.route import Route, route_for
 from wayfix.planning.search import Graph, Query, best_path
 from wayfix.typedefs import Array
 
@@ -29,12 +29,12 @@ def refined(robot: Robot, path: Array, query: Query) -> Route:
     for _ in range(2):
         legs = np.column_stack([np.arange(len(path) - 1), np.arange(1, len(path))])
         path = _best(robot, _Choices(path, legs, _shortcuts(len(path))), query)
-    best = route = route_through(robot, path, query.prior.reshape(3, 3), query.yaws)
+    best = route = route_for(robot, path, query)
     for halvings in range(1, HALVINGS + 1):
         if query.objective != "safe" or not is_cramped(robot, route):
             break
         path = _best(robot, _shifted(path, route, robot.planner.room / 2**halvings), query)
-        route = route_through(robot, path, query.prior.reshape(3, 3), query.yaws)
+        route = route_for(robot, path, query)
         best = min(best, route, key=lambda one: one.risks.max())
     return best
 

@@ -105,8 +105,8 @@ class Robot:
     def prior(self, covariance: ArrayLike | None = None) -> Array:
         """A covariance of x, y and yaw as kernels take it, (1, 9); by default that of the settings' [start]."""
         start = self.settings.start
-        usual = np.square([start.position_std, start.position_std, start.yaw_std])
-        return as_covariance(usual if covariance is None else covariance, "the prior", 3).reshape(1, 9)
+        usual = np.diag(np.square([start.position_std, start.position_std, start.yaw_std]))
+        return (usual if covariance is None else as_covariance(covariance, "the prior", 3)).reshape(1, 9)
 
     def scan_information(self, poses: Array) -> Array:
         """The information (n, 3, 3) of one scan from each pose (n, 3)."""

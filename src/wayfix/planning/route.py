@@ -10,6 +10,7 @@ from wayfix.errors import within_limit
 from wayfix.geometry.se2 import wrap
 from wayfix.planning.robot import Robot
 from wayfix.planning.safety import risk, turn_risk
+from wayfix.planning.search import Query
 from wayfix.planning.transfer import filter_steps
 from wayfix.planning.turns import turn_gaps
 from wayfix.typedefs import Array
@@ -107,14 +108,17 @@ class Route:
         return f"Route({self.length:.1f} m, worst std {self.std[1:].max():.3f} m, {'safe' if self.safe else 'unsafe'})"
 
 
-def route_through(
-    robot: Robot, nodes: Array, prior: ArrayLike | None = None, yaws: tuple[float, float] = (np.nan, np.nan)
-) -> Route:
-    """Filter step by step along straight legs between nodes (n, 3). The robot turns from and to any `yaws` given."""
+def route_through(robot: Robot, nodes: Array, prior: ArrayLike | None = None) -> Route:
+    """Filter step by step along straight legs between nodes (n, 3), from a covariance as `Robot.prior` takes it."""
+    return route_for(robot, nodes, Query(robot.planner.objective, robot.prior(prior)))
+
+
+def route_for(robot: Robot, nodes: Array, query: Query) -> Route:
+    """`route_through`, from a query's prior, and with turns from and to its yaws."""
     length = np.hypot(*np.diff(nodes[:, :2], axis=0).T).sum()
     within_limit("filter steps on the route", length / robot.spacing + len(nodes), MAX_ROUTE_STEPS)
     steps, headings = robot.legs(nodes[:-1], nodes[1:])
-    start, space, corners = robot.prior(prior), robot.space, steps.first
+    (_, start, yaws), space, corners = query, robot.space, steps.first
     covariances = np.vstack([start, filter_steps(steps, robot.sensor(steps), headings, robot.motion, start)])
     first, last = np.where(np.isnan(yaws), (headings[0, 0], headings[-1, 1]), yaws)
     before, after = np.append(first, headings[:, 1]), np.append(headings[:, 0], last)

@@ -9,15 +9,17 @@ Where a polygon has little room to turn, what it can do next depends on its head
 the node, but for each edge that they can turn into.
 """
 
-import heapq
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from wayfix.geometry.se2 import wrap
 from wayfix.models.odometry import OdometryModel
+from wayfix.numerics.bundle import Bundle
 from wayfix.numerics.compiled import helper, kernel, routine
 from wayfix.numerics.matrix3 import IDENTITY, Matrix3, add, is_positive, read, scaled, write
+from wayfix.planning.heap import FULL, ancestry, new_heap, pop, push, size, with_room
 from wayfix.planning.robot import Edges, Robot
 from wayfix.planning.safety import Limits, crowding, risk, turn_risk
 from wayfix.planning.transfer import AHEAD, GAP, WAY, transferred, turned
@@ -28,13 +30,24 @@ from wayfix.typedefs import Array
 LABELS = 10_000  # over the count of edges, a node's share: about the edge crossings that a search spends on being exact
 SURER = 0.85  # of the surest so far, for a label past the node's share
 AS_SURE = 1.001  # times a label's covariance, within which another is as sure
-EXTRA = 64  # room for those at each node
+EXTRA = 64  # the most of those at a node
 LEVER = 2.0  # metres at which an error of heading is set against one of position
 TIE = 1.01  # variances this near to the best are as good, and the safer and shorter route wins
 PENALTY = 30.0  # metres of detour that are worth one metre driven at twice the safe uncertainty
 CHEAPEST, SAFE, SUREST_GOAL, SUREST_WAY = range(4)
-HEADING, COVARIANCE = 0, 1
-"""Columns of the labels that nodes have taken."""
+_LABEL = np.dtype(
+    [
+        ("cost", float),
+        ("worst", float),
+        ("heading", float),
+        ("node", np.int64),
+        ("parent", np.int64),
+        ("older", np.int64),
+    ]
+)
+"""`worst` is the greatest variance on the way. The labels that a node has taken are chained by `older`."""
+_NODE = np.dtype([("newest", np.int64), ("held", np.int64), ("surest", float), ("key", float), ("doubt", float)])
+"""Of the labels that a node has taken; and the key and doubt of the last that was queued for it."""
 
 
 class Graph(NamedTuple):
@@ -55,7 +68,11 @@ class Query(NamedTuple):
     """The way that the robot faces at the start and at the goal; NaN where any will do."""
 
 
-class _Index(NamedTuple):
+@dataclass(frozen=True)
+class _Index(Bundle):
+    """A graph as the kernel takes it."""
+
+    edges: Edges
     order: Array
     """The edges, by the node that they leave."""
     first_edges: Array
@@ -66,14 +83,22 @@ class _Index(NamedTuple):
     """Metres from each node straight to the goal."""
 
 
+@dataclass(frozen=True)
+class _Labels(Bundle):
+    records: Array
+    covariances: Array
+    heap: Array
+    nodes: Array
+    entered: Array
+    """The least key and doubt that have entered each edge from a tight node."""
+
+
 class _Pass(NamedTuple):
-    start: int
     goal: int
-    prior: Array
-    yaws: tuple[float, float]
+    goal_yaw: float
     share: int
-    mode: int = CHEAPEST
-    ceiling: float = np.inf
+    mode: int
+    ceiling: float
     """No variance on the way may pass this."""
 
 
@@ -85,6 +110,7 @@ def best_path(robot: Robot, graph: Graph, ends: tuple[int, int], query: Query, c
     (nodes, edges, turns), objective = graph, query.objective
     order = np.argsort(edges.pairs[:, 0].astype(np.min_scalar_type(len(nodes))), kind="stable")  # a radix sort
     index = _Index(
+        edges=Edges(*map(np.ascontiguousarray, edges)),
         order=order,
         first_edges=np.searchsorted(edges.pairs[order, 0], np.arange(len(nodes) + 1)),
         first_rows=np.append(0, edges.counts.cumsum()),
@@ -93,11 +119,20 @@ def best_path(robot: Robot, graph: Graph, ends: tuple[int, int], query: Query, c
     limits, share = robot.limits._replace(caution=caution), int(np.clip(LABELS // max(len(order), 1), 1, 500))
     if objective == "shortest":  # its turns mind the margin alone
         limits, share = limits._replace(deviations=0.0, room=0.0), 1
-    asked = _Pass(*ends, query.prior, query.yaws, share)
     tables = turns if turns.levels.size else None  # so that a round robot's search is compiled without them
 
     def search(mode: int, ceiling: float = np.inf) -> tuple[Array, float]:
-        return _search(edges, index, tables, asked._replace(mode=mode, ceiling=ceiling), robot.motion, limits)
+        def attempt(room: int) -> tuple[Array, float] | None:
+            at_nodes, entered = np.full(len(nodes), np.array((0, 0, *[np.inf] * 3), _NODE)), np.empty((len(order), 2))
+            labels = _Labels(np.empty(room, _LABEL), np.empty((room, 9)), new_heap(room), at_nodes, entered)
+            labels.records[0], labels.covariances[0] = (0, 0, query.yaws[0], ends[0], -1, 0), query.prior
+            asked = _Pass(ends[1], float(query.yaws[1]), share, mode, ceiling)
+            found = _search(index, labels, tables, asked, robot.motion, limits)
+            if found == FULL:
+                return None
+            return ancestry(labels.records, found)["node"], labels.records[max(found, 0)]["worst"]
+
+        return with_room(attempt, 4 * max(len(order), LABELS))
 
     if objective == "worst":
         path, worst = search(SUREST_WAY)
@@ -108,20 +143,19 @@ def best_path(robot: Robot, graph: Graph, ends: tuple[int, int], query: Query, c
 
 
 @helper
-def cross(
-    edges: Edges, first_rows: Array, edge: int, covariance: Matrix3, limits: Limits
-) -> tuple[Matrix3, float, float, float]:
+def cross(index: _Index, edge: int, covariance: Matrix3, limits: Limits) -> tuple[Matrix3, float, float, float]:
     """The covariance at an edge's end; and on the way, the greatest variance and risk, and the surcharge a metre.
 
     A metre at the safe limit counts twice, so that a route does not skim that limit to save a little way.
     """
-    after, peak, riskiest, surcharge = covariance, 0.0, 0.0, 0.0
+    after, peak, riskiest, surcharge, edges, first_rows = covariance, 0.0, 0.0, 0.0, index.edges, index.first_rows
     table, skipped = (edges.table, 0) if first_rows[edge] < len(edges.table) else (edges.more, len(edges.table))
     for row in range(first_rows[edge] - skipped, first_rows[edge + 1] - skipped):
         after = transferred(covariance, table, row)
         here = risk(after, (table[row, GAP], table[row, AHEAD], table[row, WAY], table[row, WAY + 1]), limits)
         peak, riskiest = max(peak, after[0] + after[4]), max(riskiest, here)
-        surcharge += min((after[0] + after[4]) / limits.max_std**2, 1.0) + PENALTY * max(here - limits.caution, 0.0)
+        surcharge += min((after[0] + after[4]) / (limits.max_std * limits.max_std), 1.0)
+        surcharge += PENALTY * max(here - limits.caution, 0.0)
     return after, peak, riskiest, surcharge / max(edges.counts[edge], 1)
 
 
@@ -150,63 +184,52 @@ def _turn_toll(
 
 
 @helper
-def _is_dominated(
-    taken: Array, older: Array, other: int, heading: float, covariance: Matrix3, motion: OdometryModel
-) -> bool:
+def _is_dominated(labels: _Labels, other: int, heading: float, covariance: Matrix3, motion: OdometryModel) -> bool:
     """Whether any label in the chain from `other` is as sure in every direction."""
     wider = add(scaled(AS_SURE, covariance), scaled(1e-12, IDENTITY))
     while other:
-        theirs = turned(read(taken, other, COVARIANCE), taken[other, HEADING], heading, motion)
+        theirs = turned(read(labels.covariances, other, 0), labels.records[other].heading, heading, motion)
         if is_positive(add(wider, scaled(-1.0, theirs))):
             return True
-        other = older[other]
+        other = labels.records[other].older
     return False
 
 
 @kernel
 def _search(
-    edges: Edges, index: _Index, turns: Turns | None, asked: _Pass, motion: OdometryModel, limits: Limits
-) -> tuple[Array, float]:
-    """The best path's nodes, and its greatest variance."""
-    count, goal, mode, share = len(index.remaining), asked.goal, asked.mode, asked.share
-    # Labels that wait are kept in lists, by their number. Those that a node has taken are chained from `newest`.
-    labels, links = [(0.0, 0.0, asked.yaws[0], read(asked.prior, 0, 0))], [(asked.start, -1)]
-    taken, older = np.empty((count * (share + EXTRA), COVARIANCE + 9)), np.empty(count * (share + EXTRA), np.int64)
-    newest, held, filled = np.zeros(count, np.int64), np.zeros(count, np.int64), 1
-    # The least key and variance that wait for each node, and that have entered each edge from a tight one.
-    surest, queued, entered = np.empty(count), np.empty((count, 2)), np.empty((len(index.order), 2))
-    for node in range(count):
-        surest[node] = queued[node, 0] = queued[node, 1] = np.inf
-    waiting, found, least = [(0.0, 0.0, 0)], -1, np.inf
-
-    while waiting:
-        number = heapq.heappop(waiting)[2]
-        (cost, worst, heading, covariance), node = labels[number], links[number][0]
+    index: _Index, labels: _Labels, turns: Turns | None, asked: _Pass, motion: OdometryModel, limits: Limits
+) -> int:
+    """The number of the best label at the goal, or -1. The first label is the start's."""
+    goal, mode, share, count, found, least = asked.goal, asked.mode, asked.share, size(labels.heap), -1, np.inf
+    entered = labels.entered
+    while size(labels.heap):
+        number = pop(labels.heap)
+        label, covariance = labels.records[number], read(labels.covariances, number, 0)
+        cost, worst, heading, node = label.cost, label.worst, label.heading, label.node
         if node == goal and number:
-            if mode != SUREST_GOAL or (covariance[0] + covariance[4]) * TIE < least:
-                found, least = number, covariance[0] + covariance[4]
             if mode != SUREST_GOAL:
-                break
-        doubt, tight = covariance[0] + covariance[4] + LEVER**2 * covariance[8], _is_tight(turns, node)
-        if tight and surest[node] == np.inf:  # its first label
-            for k in range(index.first_edges[node], index.first_edges[node + 1]):
+                return number
+            if (covariance[0] + covariance[4]) * TIE < least:
+                found, least = number, covariance[0] + covariance[4]
+        here, doubt, tight = labels.nodes[node], _doubt(covariance), _is_tight(turns, node)
+        first, last = index.first_edges[node], index.first_edges[node + 1]
+        if count + last - first > len(labels.records):
+            return FULL
+        if tight and here.surest == np.inf:  # its first label
+            for k in range(first, last):
                 entered[k, 0] = entered[k, 1] = np.inf
         if not tight and number:
-            if held[node] < share:
-                if _is_dominated(taken, older, newest[node], heading, covariance, motion):
+            if here.held < share:
+                if _is_dominated(labels, here.newest, heading, covariance, motion):
                     continue
-            elif doubt >= SURER * surest[node] or held[node] >= share + EXTRA - 1:
+            elif doubt >= SURER * here.surest or here.held >= share + EXTRA:
                 continue
-            taken[filled, HEADING] = heading
-            write(taken, filled, COVARIANCE, covariance)
-            older[filled], newest[node] = newest[node], filled
-            held[node] += 1
-            filled += 1
-        surest[node] = min(surest[node], doubt)
+            label.older, here.newest, here.held = here.newest, number, here.held + 1
+        here.surest = min(here.surest, doubt)
 
-        for k in range(index.first_edges[node], index.first_edges[node + 1]):
+        for k in range(first, last):
             edge, further = index.order[k], cost
-            target, leaving, arriving = edges.pairs[edge, 1], edges.headings[edge, 0], edges.headings[edge, 1]
+            target, leaving = index.edges.pairs[edge, 1], index.edges.headings[edge, 0]
             if tight:
                 beaten = doubt >= SURER * entered[k, 1]
                 if beaten and (worst if mode == SUREST_WAY else cost) >= entered[k, 0]:
@@ -216,30 +239,32 @@ def _search(
                 if further == np.inf or (beaten and key >= entered[k, 0]):
                     continue
                 entered[k, 0], entered[k, 1] = min(entered[k, 0], key), min(entered[k, 1], doubt)
-            before = turned(covariance, heading, leaving, motion) if number else covariance
-            after, peak, riskiest, surcharge = cross(edges, index.first_rows, edge, before, limits)
-            further += edges.tolls[edge] + edges.lengths[edge] * surcharge
+            before = turned(covariance, heading if number else leaving, leaving, motion)
+            after, peak, riskiest, surcharge = cross(index, edge, before, limits)
+            further += index.edges.tolls[edge] + index.edges.lengths[edge] * surcharge
+            arriving, there, variance = index.edges.headings[edge, 1], labels.nodes[target], _doubt(after)
             if target == goal:
-                further += _turn_toll(turns, goal, (arriving, asked.yaws[1]), after, limits, mode)
-            if peak > asked.ceiling or (mode == SAFE and riskiest > limits.caution) or further == np.inf:
+                further += _turn_toll(turns, goal, (arriving, asked.goal_yaw), after, limits, mode)
+            if (peak > asked.ceiling) | ((mode == SAFE) & (riskiest > limits.caution)) | (further == np.inf):
                 continue
-            peak, variance = max(peak, worst), after[0] + after[4] + LEVER**2 * after[8]
+            peak = max(peak, worst)
             key, tie = (peak, further) if mode == SUREST_WAY else (further + index.remaining[target], variance)
             if target != goal and not _is_tight(turns, target):
-                if held[target] >= share and variance >= SURER * surest[target]:
+                if (there.held >= share) & (variance >= SURER * there.surest):
                     continue
                 if share == 1:  # a label that is already waiting would turn this one away
-                    if key >= queued[target, 0] and variance >= SURER * queued[target, 1]:
+                    if (key >= there.key) & (variance >= SURER * there.doubt):
                         continue
-                    queued[target, 0], queued[target, 1] = key, variance
-            heapq.heappush(waiting, (key, tie, len(labels)))
-            labels.append((further, peak, arriving, after))
-            links.append((target, number))
+                    there.key, there.doubt = key, variance
+            new = labels.records[count]
+            new.cost, new.worst, new.heading, new.node, new.parent = further, peak, arriving, target, number
+            write(labels.covariances, count, 0, after)
+            push(labels.heap, key, tie, count)
+            count += 1
+    return found
 
-    length, number = 0, found
-    while number >= 0:
-        length, number = length + 1, links[number][1]
-    path, number = np.empty(length, np.int64), found
-    for k in range(length):
-        path[length - 1 - k], number = links[number]
-    return path, labels[found][1]
+
+@helper
+def _doubt(covariance: Matrix3) -> float:
+    """One figure for how unsure a label is."""
+    return covariance[0] + covariance[4] + LEVER * LEVER * covariance[8]

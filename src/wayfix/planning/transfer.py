@@ -76,7 +76,6 @@ def _star_product(so_far: Transfer, steps: Steps, leg: int, information: Matrix3
     return Transfer(times(kept, a), symmetric(times(kept, b)), c)
 
 
-@kernel
 def fold(steps: Steps, information: Array, clearances: Array, stretch: int) -> tuple[Array, Array]:
     """Each leg's transfer functions: a table, and how many of its rows each leg has.
 
@@ -85,8 +84,14 @@ def fold(steps: Steps, information: Array, clearances: Array, stretch: int) -> t
     """
     legs = len(steps.moves)
     table = np.empty((min(len(information), 2 * (len(information) // stretch + legs)), WIDTH))
-    counts, row = np.zeros(legs, np.int64), 0
-    for leg in range(legs):
+    counts = np.zeros(legs, np.int64)
+    return table[: _fold(steps, information, clearances, stretch, table, counts)], counts
+
+
+@kernel
+def _fold(steps: Steps, information: Array, clearances: Array, stretch: int, table: Array, counts: Array) -> int:
+    row = 0
+    for leg in range(len(counts)):
         so_far = Transfer(IDENTITY, ZERO, ZERO)
         covariance: Matrix3 = NOMINAL
         for first in range(steps.first[leg], steps.first[leg + 1], stretch):
@@ -106,7 +111,7 @@ def fold(steps: Steps, information: Array, clearances: Array, stretch: int) -> t
                 table[row, WAY], table[row, WAY + 1] = clearances[first, 2], clearances[first, 3]
                 row += 1
                 counts[leg] += 1
-    return table[:row].copy(), counts
+    return row
 
 
 @kernel
@@ -118,17 +123,23 @@ def carry(table: Array, rows: Array, priors: Array) -> Array:
     return posteriors
 
 
-@kernel
 def filter_steps(steps: Steps, information: Array, headings: Array, motion: OdometryModel, prior: Array) -> Array:
     """The covariance after every step, (s, 9), of legs driven one after another from `prior` (1, 9).
 
     `headings` (n, 2) holds each leg's first and last yaw.
     """
-    covariances, covariance = np.empty((len(information), 9)), read(prior, 0, 0)
+    covariances = np.empty((len(information) + 1, 9))
+    covariances[0] = prior
+    _filter(steps, information, headings, motion, covariances)
+    return covariances[1:]
+
+
+@kernel
+def _filter(steps: Steps, information: Array, headings: Array, motion: OdometryModel, covariances: Array) -> None:
+    covariance = read(covariances, 0, 0)
     for leg in range(len(steps.moves)):
         if leg:
             covariance = turned(covariance, headings[leg - 1, 1], headings[leg, 0], motion)
         for step in range(steps.first[leg], steps.first[leg + 1]):
             covariance = update_covariance(predicted(covariance, steps, leg), read(information, step, 0))
-            write(covariances, step, 0, covariance)
-    return covariances
+            write(covariances, step + 1, 0, covariance)
