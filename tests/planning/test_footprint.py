@@ -9,6 +9,7 @@ from scipy import ndimage
 
 import wayfix
 from wayfix.maps.grid import OccupancyGrid
+from wayfix.planning.guide import resolving_power
 from wayfix.planning.robot import Robot
 from wayfix.planning.route import route_through
 from wayfix.planning.safety import Limits, risk
@@ -193,6 +194,44 @@ def test_a_bend_that_is_wide_enough_but_too_sharp_is_named():
     with pytest.raises(wayfix.InputError, match=r"cannot get past (6\.[89]|7\.\d)\d,(3\.9|4\.\d)"):
         wayfix.plan(grid, (2, 2), (7.4, 6.5), footprint=LONG)
     assert not wayfix.plan(grid, (2, 2), (7.4, 6.5), footprint=(0.5, 0.5), trials=0).route.blocked.any()
+
+
+def carved(footprint, spare, seed, cell=0.05):
+    """Solid rock, but for what a robot sweeps in four legs and three turns, and that much more; and its trip."""
+    rng, corners = (
+        np.random.default_rng(seed),
+        np.array(resolve({"planner": {"footprint": footprint}}).planner.footprint),
+    )
+    corners, yaws = corners @ [1, 1j], rng.uniform(-np.pi, np.pi) + rng.uniform(-1.5, 1.5, 4).cumsum()
+    places = np.append(0, (rng.uniform(0.5, 2, 4) * np.exp(1j * yaws)).cumsum())
+    places += 7 + 7j - places.mean()
+    sweeps = [np.add.outer(places[k : k + 2], corners * np.exp(1j * yaws[k])).ravel() for k in range(4)]
+    sweeps += [places[k + 1] + corners * np.exp(1j * a) for k in range(3) for a in np.linspace(*yaws[k : k + 2], 60)]
+    floor = shapely.union_all([shapely.MultiPoint(np.c_[one.real, one.imag]).convex_hull for one in sweeps])
+    y, x = np.mgrid[0:14:cell, 0:14:cell]
+    shapely.prepare(floor := floor.buffer(spare))
+    free = shapely.contains_xy(floor.buffer(2 * cell), x, y)
+    free[free] = shapely.intersects(floor, shapely.box(x[free], y[free], x[free] + cell, y[free] + cell))
+    start, goal = np.c_[places.real, places.imag][[0, -1]]
+    return OccupancyGrid(~free, cell), {"start": start, "goal": goal, "start_yaw": yaws[0], "goal_yaw": yaws[-1]}
+
+
+@pytest.mark.parametrize(("footprint", "cell"), [(LONG, 0.05), (TUG, 0.1), ((0.3, 0.2), 0.025), ((2.5, 1.2), 0.05)])
+def test_a_way_with_the_stated_room_to_spare_is_found(footprint, cell):
+    planner = {"planner": {"footprint": footprint, "nodes": 2}}
+    spare = resolving_power(Robot(OccupancyGrid(np.eye(9, dtype=bool), cell), resolve(planner)).space)
+    for seed in range(3):
+        grid, trip = carved(footprint, spare, seed, cell)
+        roadmap = wayfix.BeliefRoadmap(grid, planner)
+        assert_clear(roadmap.robot, roadmap.route(**trip))
+
+
+@pytest.mark.parametrize("seed", [7, 16, 20])
+def test_a_way_that_is_barely_found_serves_every_objective(seed):
+    grid, trip = carved(LONG, 0.075, seed)
+    result = wayfix.plan(grid, footprint=LONG, nodes=2, trials=0, **trip)
+    for route in result.routes.values():
+        assert_clear(result.roadmap.robot, route)
 
 
 def test_a_lane_that_turns_in_a_corridor_is_blocked_and_its_drives_touch():

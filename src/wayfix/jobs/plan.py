@@ -15,11 +15,9 @@ from wayfix.io.ros.route_files import write_path, write_waypoints
 from wayfix.jobs.planning_inputs import SECTIONS, LoadedRobot, RobotOptions, StatedSettings, write_route
 from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.maps.grid import OccupancyGrid
-from wayfix.planning.belief_roadmap import RoutePlanner
-from wayfix.planning.cell_guide import Tolls
+from wayfix.planning.belief_roadmap import RoutePlanner, usual_guide
 from wayfix.planning.doors import closed_shortcut
 from wayfix.planning.field import survey_field
-from wayfix.planning.guide import guide
 from wayfix.planning.robot import Robot
 from wayfix.planning.route import Route
 from wayfix.planning.trip import Trip, checked_trip
@@ -192,7 +190,7 @@ def plan(
     yaws: dict[str, Any] = {"start_yaw": planner.start_yaw, "goal_yaw": planner.goal_yaw}
     robot = loaded.robot
     trip = checked_trip(robot.space, planner.start, planner.goal, **yaws)
-    guide(robot.space, trip, Tolls(planner.room))  # refuses a trip with no way before any long work
+    usual_guide(robot, trip)  # refuses a trip with no way before any long work
 
     roadmap, objectives = RoutePlanner(robot), dict.fromkeys([planner.objective, "shortest"])
     routes: dict[str, Route] = {name: roadmap.route(planner.start, planner.goal, name, **yaws) for name in objectives}

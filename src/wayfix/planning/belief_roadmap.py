@@ -25,6 +25,16 @@ DETOUR = 1.1  # times the guide's length, past which a route is worth a second t
 LINK_EVERY = 2.0  # metres along a guide between the points that are tied to the roadmap
 
 
+def usual_guide(robot: Robot, trip: Trip) -> Array:
+    """The guide of a safe route. If there is one, every objective gets a route; if not, the error says why."""
+    return guide(robot.space, trip, _tolls(robot, robot.planner.room))
+
+
+def _tolls(robot: Robot, room: float) -> Tolls:
+    """A guide pays little at the rim of its room, so twice the margin keeps it out of the margin itself."""
+    return Tolls(max(2 * robot.planner.margin, room))
+
+
 class RoutePlanner:
     """A probabilistic roadmap whose edges carry covariance transfer functions."""
 
@@ -62,9 +72,7 @@ class RoutePlanner:
         query = Query(objective, robot.prior(prior), (trip.yaws[0], trip.yaws[1]))
         if not refine and len(path := self._search(trip, None, query)):
             return route_for(robot, path, query)
-        # A guide pays little at the rim of its room, so twice the margin keeps it out of the margin itself.
-        room = max(2 * robot.planner.margin, 0.0 if objective == "shortest" else robot.planner.room)
-        chain = self._nodes(trip, guide(robot.space, trip, Tolls(room)))
+        chain = self._chain(trip, _tolls(robot, 0.0 if objective == "shortest" else robot.planner.room))
         path = self._search(trip, chain, query)
         path = path if len(path) else chain  # a turn that rounding denies; the route then says where
         if not refine:
@@ -78,11 +86,19 @@ class RoutePlanner:
         is_detour = route.length > DETOUR * np.hypot(*np.diff(chain[:, :2], axis=0).T).sum()
         if is_cramped(robot, route) and not route.unsafe[[1, -1]].any():
             needed = (route.gaps.clip(LEAST_GAP) * route.risks)[route.unsafe].max()
-            wary = guide(robot.space, trip, Tolls(robot.planner.room, needed))
-            other = refined(robot, self._nodes(trip, wary), query)
+            other = refined(robot, self._chain(trip, Tolls(robot.planner.room, needed)), query)
         elif is_detour and is_cramped(robot, route_for(robot, chain, query)):
             other = refined(robot, chain, query)
         return other if other.safe and (not route.safe or other.length < route.length) else route
+
+    def _chain(self, trip: Trip, tolls: Tolls) -> Array:
+        """A guide's nodes. Tolls decide which poses a search keeps, but must not decide whether there is a way."""
+        try:
+            return self._nodes(trip, guide(self.robot.space, trip, tolls))
+        except InputError:
+            if tolls == _tolls(self.robot, self.robot.planner.room):
+                raise
+        return self._nodes(trip, usual_guide(self.robot, trip))
 
     def _nodes(self, trip: Trip, points: Array) -> Array:
         nodes = nodes_at(self.robot, points)

@@ -7,12 +7,12 @@ from wayfix.planning.cell_guide import Tolls, band, cell_path, thinned
 from wayfix.planning.doors import narrowest, widest_way
 from wayfix.planning.free_space import FreeSpace
 from wayfix.planning.polygon_space import PolygonSpace
-from wayfix.planning.pose_guide import pose_path
+from wayfix.planning.pose_guide import TURN, pose_path
 from wayfix.planning.trip import Trip
 from wayfix.typedefs import Array
 
 STEP = 0.3  # metres of a polygon's steps
-FINE_STEP = STEP / 3  # of those that it tries before it gives up; a way that leaves less to spare may be missed
+FINE_STEP = STEP / 3  # of those that it tries before it gives up
 
 
 def guide(space: FreeSpace, trip: Trip, tolls: Tolls) -> Array:
@@ -25,6 +25,18 @@ def guide(space: FreeSpace, trip: Trip, tolls: Tolls) -> Array:
         if len(points):
             return thinned(space, np.vstack([trip.points[0], points, trip.points[1]]), max(tolls))
     raise _no_way(space, trip, widest_way(space, trip), space.centres(reached))
+
+
+def resolving_power(space: FreeSpace) -> float:
+    """Metres: a way that leaves the robot less to spare may be missed.
+
+    A circle's gaps are those of whole cells. A polygon's search loses half a cell, half a step, and what its farthest
+    corner moves from one heading to the next.
+    """
+    cell = space.grid.resolution
+    if isinstance(space, PolygonSpace):
+        return (cell + FINE_STEP) / 2 + space.footprint.radius * TURN
+    return float(np.sqrt(2) * cell)
 
 
 def _for_polygon(space: PolygonSpace, trip: Trip, tolls: Tolls, near: Array) -> Array:
@@ -48,13 +60,13 @@ def _no_way(space: FreeSpace, trip: Trip, way: Array, reached: Array) -> InputEr
     if len(way):
         door = narrowest(space, way)
         cause = f"the widest way has {door}"
-        cell, spare = space.grid.resolution, (door.width - space.footprint.width) / 2
-        if isinstance(space, PolygonSpace) and spare > FINE_STEP + cell:
+        cell, spare, least = space.grid.resolution, (door.width - space.footprint.width) / 2, resolving_power(space)
+        if isinstance(space, PolygonSpace) and spare > least:
             last = way[np.flatnonzero(KDTree(reached).query(way)[0] < max(STEP, cell))[-1]]
             cause = f"it cannot get past {last[0]:.2f},{last[1]:.2f} by driving forwards and turning on the spot, "
-            cause += f"unless with under {FINE_STEP + cell:.2f} m to spare"
+            cause += f"unless with under {least:.2f} m to spare"
         elif spare > 0:
-            cause += f", whose {spare:.2f} m to spare on each side is too little to plan on a map of {cell:g} m cells"
+            cause += f", which leaves {spare:.2f} m on each side; a way with under {least:.2f} m to spare may be missed"
     x, y = reached[np.hypot(*(reached - trip.points[1]).T).argmin()]
     return InputError(
         f"found no way from the start to the goal for a robot of {space.footprint}: {cause}; "

@@ -1,7 +1,7 @@
 """Push a Gaussian through a model: by its matrix, by the unscented transform, or by central differences.
 
 Each way fills the workspace's `output_mean`, `output_covariance` and `cross_covariance`, which is all that predicting,
-updating and smoothing need. For a model that is no function by address, see `pose_update.py`.
+updating and smoothing need.
 """
 
 import numpy as np
