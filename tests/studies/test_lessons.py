@@ -100,3 +100,9 @@ def test_a_bad_option_is_named(command, name, change, message):
     outcome = command("demo", name, "--set", change)
     assert outcome.code == 2
     assert message in outcome.err
+
+
+def test_a_study_is_trusted_only_if_the_runs_that_it_shows_are():
+    hopeless = wayfix.demo("junction", {"clutter": 60, "contrast": 0, "chance": 0.1, "seconds": 5})
+    assert not hopeless.summary["trusted"] and "No object was confirmed" in hopeless.summary["verdict"]
+    assert wayfix.demo("junction", {"seconds": 10}).summary["trusted"]

@@ -32,7 +32,9 @@ class StudyResult(Result):
         return ("study", *self.study.sections)
 
     def lines(self) -> list[str]:
-        return self.study.lines
+        *lines, verdict = self.study.lines
+        doubts = [run.summary["verdict"] for run in self.study.runs if not run.summary["trusted"]]
+        return [*lines, " ".join([verdict, *(doubt for doubt in dict.fromkeys(doubts) if doubt not in verdict)])]
 
     def page(self) -> Page:
         return self.study.page
@@ -81,4 +83,5 @@ def demo(
     chosen = validated(module.Options, settings.study | dict(options or {}), f"study {name}")
     study = module.run(chosen, settings, threads)
     settings = settings.model_copy(update={"study": chosen.model_dump(mode="json", exclude_none=True)})
-    return StudyResult(summary=study.summary, settings=settings, inputs=inputs, study=study)
+    summary = study.summary | {"trusted": all(run.summary["trusted"] for run in study.runs)}
+    return StudyResult(summary=summary, settings=settings, inputs=inputs, study=study)

@@ -78,7 +78,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     page.paragraph("Lay both actions' vectors together, and keep those that are highest somewhere.")
     add_two_states(page, [(second, second_actions)], [2], ACTIONS, "s2").heading("In Python").code(EXAMPLE)
     summary = {"vectors": second.tolist(), "actions": second_actions.tolist()}
-    return Study(page, summary, [f"{len(second)} of the 16 two-step plans are best at some belief"])
+    return Study(page, summary, [f"{len(second)} of the 16 two-step plans are best at some belief."])
 
 
 def _drawn(title: str, vectors: Array, groups: Array, names: list[str]) -> Figure:

@@ -96,7 +96,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
         summary[str(colours)] = {"steps_to_localize": steps, **dict(zip(MEASURES, means.tolist(), strict=True))}
         when = f"reaches 50% in {steps} steps" if steps else "stays below 50%"
         lines.append(
-            f"{colours:2} colours: the mean probability at the true cell {when}, and ends at {means[0, -1]:.0%}"
+            f"With {colours} colours, the mean probability at the true cell {when}, and ends at {means[0, -1]:.0%}."
         )
     page = Page(
         "Feature diversity",

@@ -80,7 +80,6 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
         ground.points([], [], "", colours[name], size=12, line={"color": BLACK, "width": 1})
         ground.animate(x=[path[[row], 0] for row in rows], y=[path[[row], 1] for row in rows])
     history.line(t, ellipse_reach(track.covariances), "fused: 95% bound", BLACK, dash="dash", width=1.2)
-    history.line([], [], "", BLACK, width=1).animate(x=[t[[row, row]] for row in rows], y=[[0.1, 500.0]] * STOPS)
 
     page = Page("GPS, dead reckoning and both", "A car drives through a hilly town, and loses its GPS in a tunnel.")
     page.paragraph(
@@ -98,4 +97,5 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     page.heading("What the filter learned").table(["sensor", "finding"], sensor_findings(result.summary))
     page.heading("In Python").code(EXAMPLE)
     lines = [f"{name}: {rmse} m RMS in the open, and at worst {worst} m in the tunnel" for name, rmse, worst in table]
-    return Study(page, {"errors": scores, "learned": result.summary["learned"]}, lines, ("fuse",))
+    lines[-1] = f"Fused, the error is {table[-1][1]} m RMS in the open, and at worst {table[-1][2]} m in the tunnel."
+    return Study(page, {"errors": scores, "learned": result.summary["learned"]}, lines, ("fuse",), (result,))

@@ -48,7 +48,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     summary = {name: {key: result.summary[key] for key in (*FIGURES, "doubts")} for name, result in results.items()}
     lines = [*live.lines()[:-1], *(f"{name.capitalize()}: {result.lines()[-1]}" for name, result in results.items())]
 
-    page = Page("Many objects at a junction", lines[-2]).paragraph(
+    page = Page("Many objects at a junction", "Cars and people, tracked from a moving vehicle's detector.").paragraph(
         "A vehicle drives up to a crossroads, waits, and turns left. Its detector misses some cars and people, places "
         "the rest with noise, and adds false detections whose scores overlap those of real ones. The tracker is told "
         "none of this and has no score threshold. It learns the detector from the log, gives each track a probability "
@@ -64,4 +64,4 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     page.figures(paths_figure(smoothed.tracks, ego.poses), caption="The smoothed tracks.").heading("What it learned")
     for line in lines[:-2]:
         page.paragraph(line)
-    return Study(page.heading("In Python").code(EXAMPLE), summary, lines, ("tracker",))
+    return Study(page.heading("In Python").code(EXAMPLE), summary, lines, ("tracker",), (live, smoothed))

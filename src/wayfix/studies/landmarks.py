@@ -29,7 +29,7 @@ RUNS = {
     "no_noise": ("UKF prediction, Q = 0", style.GREY),
     "prediction": ("UKF prediction, Q = {q}", style.RED),
     "sightings": ("With sightings, R = {r}", style.PURPLE),
-    "screened": ("Screened by hand", style.SKY),
+    "screened": ("With fixed screening", style.SKY),
     "defaults": ("wayfix's defaults", style.BLUE),
 }
 SHOWN = 2500
@@ -82,6 +82,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     paths: dict[str, list[Array]] = {name: [] for name in RUNS}
     errors: dict[str, list[Array]] = {name: [] for name in RUNS}
     rmse: dict[str, dict[str, float]] = {name: {} for name in RUNS}
+    defaults = []
     for row in rows:
         for name, setup in setups.items():
             start: Any = {"start": truth.poses[row], "start_time": truth.t[row]}
@@ -93,6 +94,8 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
             paths[name].append(_thinned(result.poses.T[:2]))
             errors[name].append(_thinned(np.array([result.errors.t - truth.t[0], result.errors.position])))
             rmse[name][str(row)] = result.errors.rmse
+            if name == "defaults":
+                defaults.append(result)
 
     q, r = (f"{factor:g} I".removeprefix("1 ") for factor in (options.q, options.r))
     titles = {name: title.format(q=q, r=r) for name, (title, _) in RUNS.items()}
@@ -102,7 +105,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
         "coincide, and its prediction is dead reckoning exactly. With Q = I the heading is unknown within seconds: the "
         "sigma points drive off in different directions, and their mean no longer follows the odometry. Sightings with "
         "R = I keep pulling it back, but such a filter trusts neither its wheels nor its camera, and jumps at each "
-        "sighting. Screening by hand removes bad sightings with many good ones, and leaves longer gaps. The defaults "
+        "sighting. Fixed screening removes bad sightings with many good ones, and leaves longer gaps. The defaults "
         "learn the odometry's scales, the camera's errors and every noise from the log, with no truth, and weigh "
         "outliers less."
     )
@@ -121,9 +124,13 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     held(chart, y=(-2.5, 1.2)).layout["yaxis"] |= {"type": "log", "dtick": 1}
     page.heading("Errors").figures(chart, slider=labels).heading("In Python").code(EXAMPLE)
     lines = [f"RMSE in metres, from truth rows {', '.join(map(str, rows))}:"]
-    return Study(
-        page, {"rmse": rmse}, lines + [f"  {title:28} {'  '.join(cells)}" for title, *cells in table], ("landmarks",)
+    lines += [f"  {title:28} {'  '.join(cells)}" for title, *cells in table]
+    first = {name: f"{rmse[name][str(rows[0])]:.3f} m" for name in RUNS}
+    lines.append(
+        f"From the first start, the RMSE is {first['dead_reckoning']} by dead reckoning, {first['sightings']} by the "
+        f"textbook UKF and {first['defaults']} with the defaults."
     )
+    return Study(page, {"rmse": rmse}, lines, ("landmarks",), tuple(defaults))
 
 
 def _setups(options: Options, log: LandmarkLog, settings: Settings) -> dict[str, Settings]:

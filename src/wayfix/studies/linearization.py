@@ -31,7 +31,6 @@ COLOURS = {"samples": style.BLACK, "ekf": style.RED, "ukf": style.BLUE}
 SHOWN, RAYS = 1500, 60
 EXAMPLE = """\
 import numpy as np
-from numpy.typing import ArrayLike
 import wayfix
 
 def sighting(state):  # of a landmark at (2, 0)
@@ -108,7 +107,9 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
         }
         cells = {_label(way): f"{one['mean']:.3f} ± {one['std']:.3f} m" for way, one in ranges.items()}
         summary[name] = ranges
-        lines.append(f"Expected range, {name}: " + "; ".join(f"{way} {cell}" for way, cell in cells.items()) + ".")
+        lines.append(
+            f"The range expected of the {name}: " + "; ".join(f"{way} {cell}" for way, cell in cells.items()) + "."
+        )
         rows.append([name, *cells.values()])
 
     page = Page("Linearization", "What each filter expects a sensor to read, beside what it would read.").paragraph(

@@ -54,20 +54,22 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
         "mapping": {key: built.summary[key] for key in ("rmse", "agreement", "loops", "doubts")},
         "localizing": {key: found.summary.get(key) for key in ("rmse", "tracking")},
     }
-    lines = [*built.lines(), *found.lines()]
-    page = Page("Map, then localize", f"{built.lines()[-1]} {lines[-1]}").paragraph(
+    lines = [*built.lines()[:-1], *found.lines()[:-1], f"{built.lines()[-1]} {found.lines()[-1]}"]
+    page = Page("Map, then localize", "One run builds the map, and another is localized on it.").paragraph(
         "A robot drives round the built-in building among walking people, knowing nothing of it. Each scan is "
         "registered on the walls of the last few metres, and when the robot comes back along the corridor, loop "
         "closures take out the drift. Beams later pass through the places where people were, so those stay free. A "
         "second run goes the other way, and is found on the new map with no start given."
     )
-    for line in lines:
-        if line not in page.lead:
-            page.paragraph(line)
+    scored = {"RMSE while mapping": built.errors, "RMSE of the second run": found.errors}
+    page.facts({name: f"{errors.rmse:.3f} m" for name, errors in scored.items() if errors})
+    if not built.summary["trusted"]:
+        page.warning("\n".join(built.lines()[:-1]))
     figure = map_figure("The new map", built.map)
     x, y, _ = compose(built.poses[0], robot.odometry.poses.T)
     figure.line(x, y, "odometry alone", style.DEAD_RECKONING, width=1)
     figure.line(*xy(built.poses), "the mapping run", style.ESTIMATE)
     figure.line(*xy(found.poses[found.status == "tracking"]), "the second run", style.PURPLE, dash="dash")
     add_growth(page.figures(figure), built.built)
-    return Study(page.heading("In Python").code(EXAMPLE), summary, lines, ("motion", "laser", "filter", "mapping"))
+    page.heading("In Python").code(EXAMPLE)
+    return Study(page, summary, lines, ("motion", "laser", "filter", "mapping"), (built, found))

@@ -73,5 +73,5 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     add_bounds(page, endless.history).heading("In Python").code(EXAMPLE)
     summary = {key: endless.summary[key] for key in ("lower_bound", "upper_bound", "simulated")}
     summary["vectors_by_horizon"] = [len(actions) for _, actions in finite.policy.stages[::-1]]
-    verdict = f"The value is from {endless.lower_bound:.4f} to {endless.upper_bound:.4f}; simulated, {simulated}"
+    verdict = f"The value is from {endless.lower_bound:.4f} to {endless.upper_bound:.4f}; simulated, {simulated}."
     return Study(page, summary, [verdict])

@@ -79,9 +79,8 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
             summary[name][part] = float(np.sqrt(np.mean(error[scored] ** 2)))
             chart.line(t, error, name, COLOURS[name], width=1.2)
         chart.layout["yaxis"]["range"] = [0, 3.5 * max(one[part] for one in summary.values())]
-    lines = [
-        f"From {name}: RMSE {one['position']:.3f} m and {one['velocity']:.3f} m/s." for name, one in summary.items()
-    ]
+    errors = (f"{one['position']:.3f} m from {name}" for name, one in summary.items())
+    lines = [f"The position's RMSE is {', '.join(errors)}."]
 
     page = Page("Tracking with lidar and radar", "One object and one motion model, with each sensor and with both.")
     page.paragraph(
@@ -100,7 +99,8 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
         start=len(stops) // 3,
         caption=f"The table leaves out the first {SETTLING:.0%} of the log, in which the velocity is still unknown.",
     )
-    return Study(page.figures(*charts.values()).heading("In Python").code(EXAMPLE), summary, lines, ("track",))
+    page.figures(*charts.values()).heading("In Python").code(EXAMPLE)
+    return Study(page, summary, lines, ("track",), tuple(tracks.values()))
 
 
 def _pictures(tracks: dict[str, TrackResult], stops: Array) -> tuple[Figure, Figure]:
