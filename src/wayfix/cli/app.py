@@ -36,7 +36,7 @@ COMMANDS = {
 app = App(
     name="wayfix",
     help="Where a robot was, how sure that is, and which route keeps it sure.",
-    help_format="plaintext",
+    help_format="markdown",
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
     suppress_keyboard_interrupt=False,

@@ -42,7 +42,7 @@ class Common:
     threads: int | None = None
     """Threads to use; all cores if not given."""
     settings: Path | None = None
-    """A settings.toml. Flags override it."""
+    """A settings.toml, or a Nav2 parameter file. Flags override it."""
     set: tuple[str, ...] = ()
     """Change one setting, as SECTION.KEY=VALUE. May be repeated."""
     no_report: bool = False

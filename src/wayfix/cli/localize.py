@@ -33,7 +33,7 @@ def localize(
         X,Y,YAW at the first scan. Without it the map is searched. "initialpose" takes each that the bag recorded, and
         "uniform" spreads particles over all free space.
     reference
-        A track to score against: a TUM file, or a topic of the bag such as /amcl_pose or /tf.
+        A track to score against: a TUM file, a table of t,x,y,yaw, or a topic of the bag such as /amcl_pose or /tf.
     align
         Move the reference onto the track first, if it is in another frame.
     smooth

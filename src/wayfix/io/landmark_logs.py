@@ -9,8 +9,8 @@ import numpy as np
 from wayfix.core.sightings import LandmarkLog
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError, reading
-from wayfix.io.returns import TIME, check_radians
-from wayfix.io.tables.table import Column, Table, read_table
+from wayfix.io.returns import check_radians
+from wayfix.io.tables.table import TIME, Column, Table, read_table
 from wayfix.io.tum import named_poses
 from wayfix.typedefs import Array, FilePath
 
@@ -37,7 +37,7 @@ def read_landmark_log(folder: FilePath, robot: int | None = None) -> tuple[Landm
             raise InputError(
                 f"{folder}: neither RobotN_Odometry.dat, nor odometry.csv, sightings.csv and landmarks.csv"
             )
-        truth = named_poses(read_table(need("truth.csv")), TIME) if "truth.csv" in files else None
+        truth = named_poses(read_table(need("truth.csv"))) if "truth.csv" in files else None
         return _from_tables(need("odometry.csv"), need("sightings.csv"), need("landmarks.csv"), truth), used
     robot = robots[0] if robot is None and len(robots) == 1 else robot
     if robot not in robots:

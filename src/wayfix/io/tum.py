@@ -5,11 +5,11 @@ import numpy as np
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.geometry.rotations import from_euler, from_yaw, yaw_of
-from wayfix.io.tables.table import Column, Table, read_table, write_table
+from wayfix.io.tables.table import TIME, Column, Table, read_table, write_table
 from wayfix.typedefs import Array, FilePath
 
 _NAMES = {
-    "t": ("t", "time", "timestamp", "stamp"),
+    "t": TIME,
     "x": ("x", "tx"),
     "y": ("y", "ty"),
     "z": ("z", "tz"),
@@ -26,7 +26,7 @@ def read_tum(path: FilePath) -> Trajectory:
     table = read_table(path, header=None)
     columns: list[Column] = [name for aliases in _NAMES.values() if (name := table.find(*aliases))]
     if len(columns) < 8 and (table.find(*_YAW) or 0 < len(table.names) < 8):
-        return named_poses(table, _NAMES["t"])
+        return named_poses(table)
     if len(columns) < 8:
         table.require_width(8, 8, "the 8 of a TUM trajectory: t x y z qx qy qz qw")
         columns = list(range(8))
@@ -37,13 +37,13 @@ def read_tum(path: FilePath) -> Trajectory:
     return Trajectory(t, np.column_stack([x, y, yaw_of((qx, qy, qz, qw))]))
 
 
-def named_poses(table: Table, time_names: tuple[str, ...]) -> Trajectory:
+def named_poses(table: Table) -> Trajectory:
     """The poses of a table whose header names time, x, y and yaw, less those whose `status` is lost."""
     if (status := table.find("status")) and not (table := table.where(table.text(status) != "lost")):
         raise InputError(f"{table.path}: the status of every pose is lost")
     x, y = (table.numbers(table.require(*names), unit="m") for names in (("x", "east"), ("y", "north")))
     yaw = table.numbers(table.require(*_YAW), unit="rad")
-    return Trajectory(table.times(table.require(*time_names)), np.column_stack([x, y, yaw]))
+    return Trajectory(table.times(table.require(*TIME)), np.column_stack([x, y, yaw]))
 
 
 def write_tum(path: FilePath, trajectory: Trajectory) -> None:

@@ -22,6 +22,8 @@ class BatchSettings(Section):
     """By how much the share of the time that it is tracking may fall."""
     fit_tolerance: Share = 0.03
     """By how much the share of end points on a wall may fall."""
+    hota_tolerance: float = Field(1.0, ge=0, le=100)
+    """By how many points the HOTA of many objects' tracks may fall."""
     timeout: float = Field(10.0, gt=0, le=86_400)
     """How long to wait for a scheduler to answer, and then for its first worker [s]."""
     changes: dict[str, Any] = Field(default_factory=dict)

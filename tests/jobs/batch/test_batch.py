@@ -23,6 +23,7 @@ from wayfix.io.ros.writer import write_laser_bag
 from wayfix.jobs.batch import ledger as batch_ledger
 from wayfix.jobs.batch import worker as batch_worker
 from wayfix.jobs.batch.plan import Plan
+from wayfix.jobs.batch.table import read_earlier, tabulate
 from wayfix.maps import walls
 from wayfix.sim.world import draw_world, office
 
@@ -289,6 +290,19 @@ def test_a_run_that_becomes_doubtful_is_worse_though_no_figure_is(fleet):
     wayfix.batch(jobs, threads=1).save("old", report=False)
     wayfix.save_map(draw_world((30, 9), [(3, 2, 4, 7), (9, 0, 10, 4), (15, 5, 26, 6)]), "map.yaml")
     assert wayfix.batch(jobs, against="old", settings=lax, threads=1).table["worse"].tolist() == ["now doubtful"]
+
+
+@pytest.mark.parametrize(
+    ("figure", "before", "about_the_same", "worse"),
+    [("hota", 85, 84.5, 80), ("agreement", 0.97, 0.96, 0.9), ("mean_error", 0.02, 0.021, 0.04)],
+)
+def test_maps_and_many_objects_are_compared_by_their_own_figures(tmp_path, figure, before, about_the_same, worse):
+    (tmp_path / "results.csv").write_text(f"run,status,{figure}\na,ok,{before}\nb,ok,{before}\n")
+    outcome = {"status": "ok", "verdict": "", "note": "", "page": False}
+    runs = [(run, {}, outcome | {"figures": {figure: value}}) for run, value in [("a", about_the_same), ("b", worse)]]
+    table, _ = tabulate(runs, 2, read_earlier(tmp_path), wayfix.Settings().batch)
+    assert table["run"].tolist() == ["b", "a"]
+    assert table["worse"][0].startswith(figure) and table["worse"][1] is None
 
 
 def test_any_job_runs_and_flags_lie_between_a_jobs_file_and_its_own_changes(fleet, data):

@@ -19,7 +19,8 @@ from wayfix.typedefs import Array, FilePath
 
 FIRST = ("rmse", "max_error", "seconds_lost", "lost", "tracking", "fit")
 WORDS = ("verdict", "note")
-SHARES = ("lost", "tracking", "fit")
+SCORES = ("lost", "tracking", "fit", "agreement", "hota")
+"""With the errors, what is compared with an earlier batch."""
 
 
 class Earlier(NamedTuple):
@@ -39,7 +40,7 @@ def read_earlier(source: FilePath) -> Earlier:
     if not (table.find("run") and table.find("status")):
         raise InputError(f"{path}: no columns run and status; --against takes a batch's folder or its results.csv")
     names = {name.lower(): name for name in table.names}
-    figures = {key: table.numbers(name, nan) for key, name in names.items() if key in SHARES or _is_error(key)}
+    figures = {key: table.numbers(name, nan) for key, name in names.items() if key in SCORES or _is_error(key)}
     rows = {run: row for row, run in enumerate(table.text(table.require("run"))) if run}
     status = table.text(table.require("status"))
     return Earlier(path, rows, status if table.find("verdict") else np.where(status == "ok", "", status), figures)
@@ -96,14 +97,18 @@ def _worse(run: str, outcome: Outcome, earlier: Earlier, limits: BatchSettings) 
             yield f"{key} {old[key]:.3f} -> {new[key]:.3f}"
     # Lost poses are not scored, so getting lost counts even where there is a reference.
     rises = {"lost": limits.lost_tolerance}
-    falls = {} if errors else {"tracking": limits.tracking_tolerance, "fit": limits.fit_tolerance}
+    unscored = {"tracking": limits.tracking_tolerance, "fit": limits.fit_tolerance, "agreement": limits.fit_tolerance}
+    falls = {} if errors else unscored
     for key, tolerance in (rises | falls).items():
         if key in old and (new[key] - old[key]) * (1 if key in rises else -1) > tolerance:
             yield f"{key} {share(old[key])} -> {share(new[key])}"
+    # A tracker's RMSE is of the objects that it found, so it does not show those that it missed.
+    if "hota" in old and old["hota"] - new["hota"] > limits.hota_tolerance:
+        yield f"hota {old['hota']:.1f} -> {new['hota']:.1f}"
 
 
 def _is_error(name: str) -> bool:
-    return name == "rmse" or name.startswith("truth_rmse.") or name == "held_out.after.rmse"
+    return name in ("rmse", "mean_error", "held_out.after.rmse") or name.startswith("truth_rmse.")
 
 
 def _add_places(places: LostPlaces, found: Mapping[str, Any], seconds_lost: float) -> None:
