@@ -218,6 +218,37 @@ def test_tum_columns(tmp_path):
             read_tum(path)
 
 
+ROS_EXPORT = [f"field.pose.pose.{part}" for part in ("position.x", "position.y", *(f"orientation.{q}" for q in "xyzw"))]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# t x y z qw qx qy qz\n1 2 3 0 0.8776 0 0 0.4794",
+        "# the poses of my robot, as it drove\n1 2 3 0 0 0 0.4794 0.8776",
+        "# t x y yaw\n1 2 3 1",
+        "time,px,py,pz,qw,qx,qy,qz\n1,2,3,0,0.8776,0,0,0.4794",
+        "sec,a,b,c,rot_w,rot_x,rot_y,rot_z\n1,2,3,0,0.8776,0,0,0.4794",
+        "#timestamp [ns], p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z []\n"
+        "1000000000,2,3,0,0.8776,0,0,0.4794",
+        f"%time,field.header.seq,field.header.stamp,{','.join(ROS_EXPORT)}\n1200000000,7,1000000000,2,3,0,0,0.4794,0.8776",
+    ],
+)
+def test_a_header_says_where_the_quaternions_parts_are(tmp_path, text):
+    (tmp_path / "poses.txt").write_text(text)
+    track = read_tum(tmp_path / "poses.txt")
+    assert [*track.t, *track.poses[0]] == pytest.approx([1, 2, 3, 1], abs=1e-3)
+
+
+def test_yaw_in_degrees_is_told_from_unwrapped_radians(tmp_path):
+    path = tmp_path / "poses.csv"
+    path.write_text("t,x,y,yaw\n0,0,0,11\n1,0,0,12\n")
+    assert read_tum(path).poses[:, 2].tolist() == [11, 12]
+    path.write_text("t,x,y,yaw\n0,0,0,2\n1,0,0,12\n")
+    with pytest.raises(InputError, match=r"line 3, column yaw: '12' is too large for radians"):
+        read_tum(path)
+
+
 def test_an_estimates_lost_poses_are_no_reference(tmp_path):
     path = tmp_path / "estimates.csv"
     path.write_text("t,x,y,yaw,status\n0,9,9,0,lost\n1,2,3,0,tracking\n2,2,4,0,uncertain\n")

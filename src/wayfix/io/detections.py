@@ -5,7 +5,8 @@ import numpy as np
 from wayfix.core.detections import FARTHEST, Detections, Labels
 from wayfix.errors import InputError
 from wayfix.io.returns import CARTESIAN, KITTI_WIDTHS, POLAR, check_radians, is_kitti, read_block
-from wayfix.io.tables.table import TIME, Table, read_table
+from wayfix.io.tables.layout import TIME
+from wayfix.io.tables.table import Table, read_table
 from wayfix.typedefs import Array, FilePath
 
 _SCORE = ("score", "confidence", "conf", "probability", "prob", "logit")

@@ -10,7 +10,8 @@ from wayfix.core.sightings import LandmarkLog
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError, reading
 from wayfix.io.returns import check_radians
-from wayfix.io.tables.table import TIME, Column, Table, read_table
+from wayfix.io.tables.layout import TIME
+from wayfix.io.tables.table import Column, Table, read_table
 from wayfix.io.tum import named_poses
 from wayfix.typedefs import Array, FilePath
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from wayfix.core.sightings import TrackLog
 from wayfix.errors import InputError
-from wayfix.io.tables.table import TIME, Column, Table, read_table
+from wayfix.io.tables.layout import TIME
+from wayfix.io.tables.table import Column, Table, read_table
 from wayfix.typedefs import Array, FilePath
 
 CARTESIAN = [(("x", "px", "lidar_x", "meas_px"), "m"), (("y", "py", "lidar_y", "meas_py"), "m")]

@@ -1,49 +1,65 @@
-"""TUM trajectories: `t x y z qx qy qz qw`, one pose a line."""
+"""Tables of poses: TUM's `t x y z qx qy qz qw`, or columns under a header."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.geometry.rotations import from_euler, from_yaw, yaw_of
-from wayfix.io.tables.table import TIME, Column, Table, read_table, write_table
+from wayfix.io.tables.layout import TIME, key_of
+from wayfix.io.tables.table import Column, Table, read_table, write_table
 from wayfix.typedefs import Array, FilePath
 
-_NAMES = {
-    "t": TIME,
-    "x": ("x", "tx"),
-    "y": ("y", "ty"),
-    "z": ("z", "tz"),
-    **{name: (name,) for name in ("qx", "qy", "qz", "qw")},
-}
+_COLUMNS = ("t", "x", "y", "z", "qx", "qy", "qz", "qw")
+_IN_MESSAGE = ("", "pose.", "pose.pose.", "field.pose.", "field.pose.pose.")
+"""What comes before a pose's fields when a ROS topic is exported as a table."""
+_ROSTOPIC_TIME = "field.header.stamp"
+"""In nanoseconds, which its size does not show if the clock is simulated."""
+_TIME = (_ROSTOPIC_TIME, "header.stamp", *TIME)
+_X, _Y = (
+    (axis, f"t{axis}", f"p{axis}", side, f"p_RS_R_{axis}", *(f"{head}position.{axis}" for head in _IN_MESSAGE))
+    for axis, side in (("x", "east"), ("y", "north"))
+)
+_QUATERNION = [(f"q{part}", f"q_RS_{part}", *(f"{head}orientation.{part}" for head in _IN_MESSAGE)) for part in "xyzw"]
 _YAW = ("yaw", "theta", "heading", "orientation")
 
 
 def read_tum(path: FilePath) -> Trajectory:
-    """The planar poses of a TUM file, in its order. A header that names all eight columns may reorder them.
-
-    A table with a column for yaw, such as estimates.csv, is read too.
-    """
+    """The planar poses of a TUM file, or of a table whose header names its columns, in the file's order."""
     table = read_table(path, header=None)
-    columns: list[Column] = [name for aliases in _NAMES.values() if (name := table.find(*aliases))]
-    if len(columns) < 8 and (table.find(*_YAW) or 0 < len(table.names) < 8):
+    if table.find(*_YAW) or (table.names and len(table.names) != len(_COLUMNS)):
         return named_poses(table)
-    if len(columns) < 8:
-        table.require_width(8, 8, "the 8 of a TUM trajectory: t x y z qx qy qz qw")
-        columns = list(range(8))
-    t, x, y = table.times(columns[0]), table.numbers(columns[1], unit="m"), table.numbers(columns[2], unit="m")
-    qx, qy, qz, qw = (table.numbers(column) for column in columns[4:])
-    if (wrong := np.flatnonzero(np.abs(qx * qx + qy * qy + qz * qz + qw * qw - 1) > 0.1)).size:
-        table.refuse(columns[7], wrong[0], "does not end a unit quaternion; the columns are t x y z qx qy qz qw")
-    return Trajectory(t, np.column_stack([x, y, yaw_of((qx, qy, qz, qw))]))
+    table.require_width(8, 8, "the 8 of a TUM trajectory: t x y z qx qy qz qw")
+    t, x, y = (table.find(*names) or place for place, names in enumerate((_TIME, _X, _Y)))
+    # Half of all programs put w first. Whatever else a header calls the parts, their names end in their letters.
+    letters = [key_of(name)[-1:] for name in table.names[4:]]
+    parts = [4 + letters.index(part) for part in "xyzw"] if set(letters) == set("xyzw") else range(4, 8)
+    yaw = _yaw_of(table, [table.find(*names) or place for names, place in zip(_QUATERNION, parts, strict=True)])
+    return Trajectory(table.times(t), np.column_stack([table.numbers(x, unit="m"), table.numbers(y, unit="m"), yaw]))
 
 
 def named_poses(table: Table) -> Trajectory:
-    """The poses of a table whose header names time, x, y and yaw, less those whose `status` is lost."""
+    """The poses of a table that names time, x, y, and yaw or a quaternion, less those whose `status` is lost."""
     if (status := table.find("status")) and not (table := table.where(table.text(status) != "lost")):
         raise InputError(f"{table.path}: the status of every pose is lost")
-    x, y = (table.numbers(table.require(*names), unit="m") for names in (("x", "east"), ("y", "north")))
-    yaw = table.numbers(table.require(*_YAW), unit="rad")
-    return Trajectory(table.times(table.require(*TIME)), np.column_stack([x, y, yaw]))
+    x, y = (table.numbers(table.require(*names), unit="m") for names in (_X, _Y))
+    if table.find(*_QUATERNION[3]):
+        yaw = _yaw_of(table, [table.require(*names) for names in _QUATERNION])
+    else:
+        yaw = table.numbers(column := table.require(*_YAW), unit="rad")
+        # Radians pass a turn and a half only if they are unwrapped, and then they never jump by half a turn.
+        if (wide := np.flatnonzero(np.abs(yaw) > 3 * np.pi)).size and (np.abs(np.diff(yaw)) > np.pi).any():
+            table.refuse(column, wide[0], "is too large for radians; if these are degrees, name the column yaw [deg]")
+    t = table.times(table.require(*_TIME), unit="ns" if table.find(_ROSTOPIC_TIME) else None)
+    return Trajectory(t, np.column_stack([x, y, yaw]))
+
+
+def _yaw_of(table: Table, columns: Sequence[Column]) -> Array:
+    qx, qy, qz, qw = map(table.numbers, columns)
+    if (wrong := np.flatnonzero(np.abs(qx * qx + qy * qy + qz * qz + qw * qw - 1) > 0.1)).size:
+        table.refuse(columns[3], wrong[0], "does not end a unit quaternion; the columns are t x y z qx qy qz qw")
+    return yaw_of((qx, qy, qz, qw))
 
 
 def write_tum(path: FilePath, trajectory: Trajectory) -> None:
@@ -51,13 +67,11 @@ def write_tum(path: FilePath, trajectory: Trajectory) -> None:
     track = trajectory.finite().sorted()
     x, y, yaw = track.poses.astype(float).T
     zero = np.zeros(len(track), dtype=np.int8)
-    columns = dict(zip(_NAMES, (track.t, x, y, zero, zero, zero, *from_yaw(yaw)[2:]), strict=True))
+    columns = dict(zip(_COLUMNS, (track.t, x, y, zero, zero, zero, *from_yaw(yaw)[2:]), strict=True))
     write_table(path, columns, {"x": 6, "y": 6, "qz": 9, "qw": 9}, separator=" ", header=False)
 
 
 def write_spatial_tum(path: FilePath, t: Array, places: Array, angles: Array) -> None:
     """Write places (n, 3) with their roll, pitch and yaw (n, 3). A coordinate that is not known is written as zero."""
-    columns = dict(zip(_NAMES, (t, *np.nan_to_num(places).T, *from_euler(*angles.T)), strict=True))
-    write_table(
-        path, columns, {name: 9 if "q" in name else 6 for name in list(_NAMES)[1:]}, separator=" ", header=False
-    )
+    columns = dict(zip(_COLUMNS, (t, *np.nan_to_num(places).T, *from_euler(*angles.T)), strict=True))
+    write_table(path, columns, {name: 9 if "q" in name else 6 for name in _COLUMNS[1:]}, separator=" ", header=False)

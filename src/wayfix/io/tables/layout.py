@@ -9,6 +9,8 @@ from wayfix.core.units import UNITS
 
 SPACES = " "
 """The separator that stands for any run of spaces and tabs."""
+TIME = ("t", "time", "timestamp", "stamp", "time_us", "timestamp_us")
+"""What a column of times is called."""
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 
 _NUMBER = r"[-+−]?(\d+[.,]?\d*|\.\d+|\d{1,3}([.,\xa0\u202f]\d{3})+[.,]\d+)(e[-+]?\d+)?"
@@ -68,9 +70,11 @@ def layout_of(lines: list[str], header: bool | None) -> Layout:
     least = max(widths, default=1) if separator == SPACES and not header else min(2, max(widths, default=1))
     named = [row for row in above if not row.values and len(row.cells) >= least]
     units = named.pop() if len(named) > 1 and _holds_units(named[-1].cells) else None
-    if not named and body and (header or separator != SPACES):  # NumPy writes its header as a comment
+    if not named and body:  # NumPy writes its header as a comment
         comments = [_row(number, line.lstrip("# \t"), separator) for number, line in numbered if number < body[0].line]
         named = [row for row in comments[-1:] if not row.values and len(row.cells) == max(widths)]
+        if separator == SPACES and not header:  # any sentence may have as many words as a row has cells
+            named = [row for row in named if set(_heading(row.cells[0], "").keys) & set(TIME)]
 
     headings: list[Heading] = []
     if named:

@@ -18,8 +18,6 @@ from wayfix.typedefs import Array, FilePath
 
 MAX_TABLE_BYTES = 2**31
 MAX_COLUMNS = 1000
-TIME = ("t", "time", "timestamp", "stamp", "time_us", "timestamp_us")
-"""What a column of times is called."""
 _HEAD_BYTES, _HEAD_LINES = 100_000, 300
 _SPARE_COLUMNS = 2
 _NO_VALUE = ["", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-"]
