@@ -107,7 +107,7 @@ def new_scratch() -> Array:
 def _along_legs(
     scene: Scene, steps: Steps, legs: tuple[int, int], start: Matrix3, scratch: Array, information: Array
 ) -> None:
-    to_local = turning(-scene.origin[2])
+    to_local, reach = turning(-scene.origin[2]), scene.reach / scene.resolution
     for leg in range(legs[0], legs[1]):
         covariance = start
         for step in range(steps.first[leg], steps.first[leg + 1]):
@@ -115,10 +115,15 @@ def _along_legs(
             pose = between(scene.origin, (steps.poses[step, 0], steps.poses[step, 1], steps.poses[step, 2]))
             laser = compose(pose, scene.mount)
             if not _sees_nothing(scene, laser):
+                cast(scene.free_squares, scratch, f32(reach), scratch[3, : _aim(scene, scratch, laser)])
                 to_laser = times(motion_jacobian(laser[0] - pose[0], laser[1] - pose[1]), to_local)
-                at_laser = _of_scan(scene, scratch, laser, sandwich(to_laser, covariance))
-                found = scaled(steps.shares[leg], sandwich(transposed(to_laser), at_laser))
-                covariance = update_covariance(covariance, found)
+                offsets = _sigma_offsets(sandwich(to_laser, covariance))
+                returns = _aim_from_sigma_points(scene, scratch, laser, offsets)
+                if returns > 0:
+                    cast(scene.free_squares, scratch, f32(2 * reach), scratch[3, : 6 * returns])
+                    at_laser = _of_scan(scene, scratch, laser, offsets, returns)
+                    found = scaled(steps.shares[leg], sandwich(transposed(to_laser), at_laser))
+                    covariance = update_covariance(covariance, found)
             write(information, step, 0, found)
 
 
@@ -132,34 +137,41 @@ def _sees_nothing(scene: Scene, pose: Pose) -> bool:
     return (side - 1.0) * scene.resolution > scene.reach
 
 
+@helper
+def _aim(scene: Scene, rays: Array, pose: Pose) -> int:
+    """Fill in a ray for each beam, and return their count."""
+    x, y = pose[0] / scene.resolution, pose[1] / scene.resolution
+    for b in range(len(scene.angles)):
+        rays[0, b], rays[1, b], rays[2, b] = x, y, pose[2] + scene.angles[b]
+    return len(scene.angles)
+
+
 @routine
-def _of_scan(scene: Scene, scratch: Array, pose: Pose, prior: Matrix3) -> Matrix3:
-    """The information of one scan on the laser's own pose, in the map's local frame."""
-    rays, found, ends, ranges, angles = scratch, scratch[3], scratch[4:6], scratch[6], scene.angles
-    resolution, per_metre, m = scene.resolution, 1 / scene.resolution, 0
-    for b in range(len(angles)):
-        rays[0, b], rays[1, b], rays[2, b] = pose[0] * per_metre, pose[1] * per_metre, pose[2] + angles[b]
-    cast(scene.free_squares, rays, f32(scene.reach * per_metre), found[: len(angles)])
-    for b in range(len(angles)):
-        rays[2, m], ranges[m] = rays[2, b], found[b]
-        m += 0 < found[b] < np.inf
-    if m == 0 or scene.hit_share == 0:
-        return ZERO
+def _aim_from_sigma_points(scene: Scene, scratch: Array, pose: Pose, offsets: Matrix3) -> int:
+    """Keep the beams that returned, and fill in six rays for each. Returns how many there are."""
+    rays, per_metre, m = scratch, 1 / scene.resolution, 0
+    for b in range(len(scene.angles)):
+        rays[2, m], scratch[6, m] = rays[2, b], scratch[3, b]
+        m += (scratch[3, b] > 0) & (scratch[3, b] < np.inf) & (scene.hit_share > 0)
     for b in range(m):
         sin, cos = sincos(rays[2, b])
-        ends[0, b], ends[1, b] = ranges[b] * cos, ranges[b] * sin
-
-    # The beams that return, again from each sigma point. The first point comes last, as it overwrites their headings.
-    offsets = _sigma_offsets(prior)
-    for i in range(5, -1, -1):
+        scratch[4, b], scratch[5, b] = scratch[6, b] * cos, scratch[6, b] * sin
+    for i in range(5, -1, -1):  # the first point comes last, as it overwrites the beams' own headings
         way, at = 1 - 2 * (i & 1), 3 * (i >> 1)
         x, y = f32((pose[0] + way * offsets[at]) * per_metre), f32((pose[1] + way * offsets[at + 1]) * per_metre)
         for b in range(m):
             rays[0, i * m + b], rays[1, i * m + b], rays[2, i * m + b] = x, y, rays[2, b] + f32(way * offsets[at + 2])
-    cast(scene.free_squares, rays, f32(2 * scene.reach * per_metre), found[: 6 * m])
+    return m
 
-    # With each range's gradient H and second differences C, whitened, the UKF's information is Hᵀ (I + C W Cᵀ)⁻¹ H.
-    weight, per_offset = scene.hit_share * min(1.0, scene.independent_beams / m), inverse(offsets)
+
+@routine
+def _of_scan(scene: Scene, scratch: Array, pose: Pose, offsets: Matrix3, m: int) -> Matrix3:
+    """The information of a scan's m returns on the laser's own pose, in the map's local frame.
+
+    With each range's gradient H and second differences C, whitened, the UKF's information is Hᵀ (I + C W Cᵀ)⁻¹ H.
+    """
+    resolution, per_offset = scene.resolution, inverse(offsets)
+    weight = scene.hit_share * min(1.0, scene.independent_beams / m)
     linear, mixed, curved = ZERO, ZERO, _PER_CURVATURE
     for b in range(m):
         one, two, three = (
@@ -174,8 +186,8 @@ def _of_scan(scene: Scene, scratch: Array, pose: Pose, prior: Matrix3) -> Matrix
         products = h[0] * c[0], h[0] * c[1], h[0] * c[2], h[1] * c[0], h[1] * c[1], h[1] * c[2]
         mixed = add(mixed, scaled(w, (*products, h[2] * c[0], h[2] * c[1], h[2] * c[2])))
     information = add(linear, scaled(-1.0, sandwich(mixed, inverse(curved))))
-    place = pose[0] * per_metre, pose[1] * per_metre
-    return without_slide(information, scene.squared_distances, resolution, place, ends, m)
+    place = pose[0] / resolution, pose[1] / resolution
+    return without_slide(information, scene.squared_distances, resolution, place, scratch[4:6], m)
 
 
 @helper
