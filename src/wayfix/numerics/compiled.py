@@ -9,18 +9,19 @@ import hashlib
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from pickle import UnpicklingError
 from tempfile import TemporaryFile
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import event, types
 from numba.core.base import BaseContext
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.ccallback import CFunc
 from numba.core.compiler import CompileResult
+from numba.core.registry import CPUDispatcher
 from numba.core.typing import Signature
 from numba.extending import register_jitable
 from platformdirs import user_cache_dir
@@ -130,25 +131,39 @@ def cache_folder() -> Path:
     return Path(_root())
 
 
+class _Kernel(CPUDispatcher):
+    """Other kernels call it as a routine, so that it is not also made into machine code for Python, which may never."""
+
+    @cached_property
+    def _routine(self) -> CPUDispatcher:
+        options = {**self.targetoptions, "no_cpython_wrapper": True, "nogil": False}
+        return CPUDispatcher(self.py_func, targetoptions=options, pipeline_class=Pipeline)
+
+    @property
+    def _numba_type_(self) -> types.Dispatcher:
+        return types.Dispatcher(self._routine)
+
+
 def _cached(function: F, **options: object) -> F:
-    dispatcher = numba.njit(nogil=True, **options)(function)
+    options = {**_OPTIONS, "nopython": True, "nogil": True, "no_cfunc_wrapper": True, **options}
+    dispatcher = _Kernel(function, targetoptions=options, pipeline_class=Pipeline)
     dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
 
 
 def kernel(function: F) -> F:
     """Compile on first call, cache on disk, and release the GIL."""
-    return _cached(function, **_JIT)
+    return _cached(function)
 
 
 def summing_kernel(function: F) -> F:
     """A `kernel` that may reorder its arithmetic, which lets a loop that sums use vector instructions."""
-    return _cached(function, **{**_JIT, "fastmath": REORDER})
+    return _cached(function, fastmath=REORDER)
 
 
 def lean_kernel(function: F) -> F:
     """A `kernel` that makes no arrays. It counts no references, so it compiles sooner and passes tuples cheaply."""
-    return _cached(function, _nrt=False, **_JIT)
+    return _cached(function, _nrt=False)
 
 
 def lean_routine(function: F) -> F:
