@@ -12,6 +12,7 @@ import wayfix
 from wayfix.core.drives import GRAVITY, DriveLog, Fixes, Imu, Magnetometer, Odometer
 from wayfix.core.trajectory import Trajectory
 from wayfix.geometry.geodesy import LocalFrame
+from wayfix.geometry.se2 import wrap
 from wayfix.sim.vehicle import CarSensors
 
 NO_TUNNEL = (0, 0)
@@ -88,6 +89,37 @@ def flight(size=30.0, tumble=0.0, seed=0, gps_std=1.0, seconds=150):
         velocity=velocity,
         body=body,
     )
+
+
+def carried(t, speed, turn_rate, current=0j, banks=False, gps_std=1.0, seed=0):
+    """A craft that goes where it points through water or air, which flows along east + i north."""
+    random, frame = np.random.default_rng(seed), LocalFrame(54.3, 10.2)
+    yaw = random.uniform(-3, 3) + cumulative_trapezoid(turn_rate, t, initial=0)
+    velocity = speed * np.exp(1j * yaw) + current
+    path, push = cumulative_trapezoid(velocity, t, initial=0), np.gradient(velocity, t)
+    body = Rotation.from_euler("xyz", np.column_stack([-banks * np.arctan(speed * turn_rate / GRAVITY), 0 * t, yaw]))
+    inner = np.arange(-1, len(t) - 1).clip(0, len(t) - 3)
+    rates = (body[:-2].inv() * body[2:]).as_rotvec()[inner] / (t[2] - t[0])
+    force = body.inv().apply(np.column_stack([push.real, push.imag, GRAVITY + 0 * t]))
+    imu = Imu(
+        t,
+        random.normal(rates, 0.004) + np.array([2, -3, 4]) / 1000,
+        random.normal(force, 0.1) + np.array([5, -8, 10]) / 100,
+    )
+    stamps = np.arange(0.1, t[-1], 0.2)
+    fixes = np.interp(stamps, t, path) + random.normal(0, gps_std, (len(stamps), 2)) @ [1, 1j]
+    gps = Fixes(stamps, *frame.to_earth(fixes.real, fixes.imag)[:2], std=gps_std)
+    return SimpleNamespace(
+        log=DriveLog(gps, imu),
+        wheels=Odometer(t, speed + random.normal(0, 0.02, len(t)) * (speed != 0)),
+        compass=Magnetometer(t[::5], random.normal(body[::5].inv().apply([0, 20, -44]) + np.array([6, -4, 3]), 0.4)),
+        frame=frame,
+        truth=Trajectory(t, np.column_stack([path.real, path.imag, wrap(yaw)])),
+    )
+
+
+def yaw_errors(result):
+    return wrap(result["yaw"] - result.reference.at(result["t"])[:, 2])
 
 
 class Reading(NamedTuple):

@@ -229,7 +229,8 @@ def test_a_tilted_gyro_with_no_accelerometer_is_right_or_refused(angles, absent)
 
 
 @pytest.mark.parametrize(
-    ("offset", "sign", "cause"), [(18, 1, "one clock"), (-6, 1, "one clock"), (0, -1, "turns left")]
+    ("offset", "sign", "cause"),
+    [(18, 1, "one clock"), (-6, 1, "one clock"), (3, 1, "one clock"), (0, -1, "turns left")],
 )
 def test_a_slow_rover_shows_a_wrong_clock_or_sign_too(data, offset, sign, cause):
     log = wayfix.fuse(gps=data / "rover/gps.csv", imu=data / "rover/imu.csv").log

@@ -10,7 +10,7 @@ import numpy as np
 
 from wayfix.geometry.rotations import local, rotate
 from wayfix.navigation import priors
-from wayfix.navigation.births import HEADINGS, MOUNTS
+from wayfix.navigation.births import HEADINGS, JOLT_TIME, MOUNTS
 from wayfix.navigation.levels import NoiseLevel, direction, matters
 from wayfix.navigation.memory import (
     COASTING,
@@ -34,7 +34,9 @@ from wayfix.typedefs import Array
 SPARE, FIRST = LEVELS, LEVELS + 1
 """The members' array begins with a trial for each noise level, and room for a passing copy. Hypotheses follow."""
 AGILITIES = 3
-CAPACITY = FIRST + 2 * HEADINGS * MOUNTS + AGILITIES + 3
+CAPACITY = FIRST + 2 * HEADINGS * MOUNTS + AGILITIES + 6
+_CARRIED, _JOLTED, _BACKING = 2 << ROLLING, 4 << ROLLING, 8 << ROLLING
+"""Bits beside those of the kinds."""
 
 
 class HypothesisBank(Record):
@@ -59,6 +61,7 @@ def _spawn(bank: HypothesisBank, members: Array, step: FilterStep, kind: int, co
     members[place], bank.alive[place] = members[bank.leader], 1.0
     members[place].score, origin = -cost, members[place].origin
     origin.born, origin.kind, origin.fresh, origin.agility = step.index, kind, 0, priors.AGILITY
+    origin.t, origin.carried, origin.jolted, origin.backs = step.t, 0, 0, 0
     for which in range(LEVELS):
         bank.levels[which].parent *= bank.levels[which].parent != place
     return place
@@ -121,23 +124,51 @@ def renew(bank: HypothesisBank, members: Array, step: FilterStep, setup: FilterS
 
     failed = has_motion(step) and bank.deficit > priors.SWITCH
     for i in range(FIRST, CAPACITY):
-        bank.alive[i] *= not failed or members[i].kind == COASTING or i in (bank.leader, bank.whole)
+        bank.alive[i] *= not failed or members[i].kind == COASTING or i == bank.leader or i == bank.whole
         if bank.alive[i]:
-            kinds |= 1 << members[i].kind
+            kinds |= _CARRIED if members[i].carried else 1 << members[i].kind
+            kinds |= _JOLTED * _on_probation(members[i], step) | _BACKING * (
+                members[i].gear != 0 and members[i].stood > 0
+            )
             pace = np.sign(members[i].origin.agility - priors.AGILITY)
             agilities |= (members[i].kind == COASTING) << int(pace + 1)
     if failed:
         _seed(bank, members, step, setup, priors.SWITCH)
         bank.deficit = 0.0
-    elif leader.kind == ROLLING and inertial and not kinds & 1 << FREE:
-        _spawn(bank, members, step, FREE, priors.SWITCH)
-    elif leader.kind == FREE and not kinds & 1 << ROLLING and _speed_surprise(row) > priors.FAULT:
-        _spawn(bank, members, step, ROLLING, priors.SWITCH)
+    elif leader.kind != COASTING:
+        _challenge(bank, members, step, kinds, _speed_surprise(row))
     for j in range(AGILITIES):
         if not agilities & 1 << j:
             place = _spawn(bank, members, step, COASTING, _switch_cost(leader, COASTING))
             members[place].origin.agility *= priors.AGILITY_STEP ** (j - 1.0)
     return failed
+
+
+@lean_routine
+def _challenge(bank: HypothesisBank, members: Array, step: FilterStep, kinds: int, moving: float) -> None:
+    """Branch a rival from the leader, of a kind that the bank lacks. `moving` is the squared speed's surprise."""
+    leader, kind, cost = members[bank.leader], ROLLING, priors.SWITCH
+    rolling, miss, carried, jolted, backs = leader.kind == ROLLING, leader.position_scatter.last_block, 0, 0, 0
+    if rolling and step.gyro.state == WHOLE and step.accel.state == WHOLE and not kinds & 1 << FREE:
+        kind = FREE
+    elif leader.stood and not (step.signed or step.accel.known or leader.carried or kinds & _BACKING):
+        cost, backs = priors.MARGIN, 1
+    elif not kinds & _CARRIED and moving > priors.MARGIN:
+        # Only a turn tells a boat from a car. So the first such rival pays for being rare, and not for a change.
+        cost = priors.MARGIN if rolling and not (leader.rivalled or step.wheels.known) else cost
+        leader.rivalled = carried = 1
+    elif rolling and step.gyro.known and not kinds & _JOLTED and miss[0] ** 2 + miss[1] ** 2 > 2 * priors.MARGIN:
+        jolted, carried = 1, leader.carried
+    elif kinds & 1 << ROLLING or not moving > priors.FAULT:
+        return
+    origin = members[_spawn(bank, members, step, kind, cost)].origin
+    origin.carried, origin.jolted, origin.backs = carried, jolted, backs
+
+
+@helper
+def _on_probation(member: MotionHypothesis, step: FilterStep) -> bool:
+    """Whether it is of a step in the gyro's bias that has had no time to show."""
+    return member.origin.jolted > 0 and step.t - member.origin.t < JOLT_TIME
 
 
 @lean_routine
@@ -207,11 +238,12 @@ def prune(bank: HypothesisBank, members: Array, step: FilterStep, row: TrackRow)
     hovers = leader.kind == FREE and _speed_surprise(row) < priors.SURPRISE
     for i in range(FIRST, CAPACITY):
         member = members[i]
-        if not bank.alive[i] or i in (bank.leader, bank.whole):
+        if not bank.alive[i] or i == bank.leader or i == bank.whole:
             continue
         lead = 0.0 if ignores(member, step) else members[bank.whole].score
         kept = member.score > lead - 2 * _switch_cost(leader, member.kind)
         kept &= not (hovers and member.kind == ROLLING and not member.origin.fresh)
+        kept &= not member.origin.jolted or _on_probation(member, step) or member.score > lead - priors.SWITCH
         if member.kind != COASTING and (i + step.index) % HEADINGS == 0:  # they take turns, as this compares all pairs
             for j in range(FIRST, CAPACITY):
                 kept &= not (
@@ -223,7 +255,7 @@ def prune(bank: HypothesisBank, members: Array, step: FilterStep, row: TrackRow)
 @lean_routine
 def _alike(a: MotionHypothesis, b: MotionHypothesis) -> bool:
     """Whether attitude and mount are nearer than any two first guesses, and the gyro's bias is about as well known."""
-    if a.kind != b.kind:
+    if a.kind != b.kind or a.carried != b.carried or a.gear != b.gear:
         return False
     apart, near = local(rotation_in(a.mean, ATTITUDE), rotation_in(b.mean, ATTITUDE)), 0.5 * np.pi / HEADINGS
     aligned = dot(rotate(rotation_in(a.mean, MOUNT), X), rotate(rotation_in(b.mean, MOUNT), X))

@@ -6,7 +6,8 @@ from wayfix.filters.kalman.jacobians import restart
 from wayfix.filters.kalman.workspace import WorkRecord, slots
 from wayfix.geometry.rotations import conjugate, from_yaw, multiply, rotate, yaw_of
 from wayfix.navigation import priors
-from wayfix.navigation.memory import COASTING, PARTIAL, ROLLING, WHOLE, FilterSetup, FilterStep, MotionHypothesis
+from wayfix.navigation.current import restart_current
+from wayfix.navigation.memory import COASTING, FREE, PARTIAL, ROLLING, WHOLE, FilterSetup, FilterStep, MotionHypothesis
 from wayfix.navigation.senses import has_tilt_rates
 from wayfix.navigation.state import (
     ACCEL_BIAS,
@@ -18,6 +19,7 @@ from wayfix.navigation.state import (
     GYRO_SCALE,
     INERTIAL_SIZE,
     MOUNT,
+    POSITION,
     SWERVE,
     TURN_SCALE,
     VELOCITY,
@@ -25,6 +27,7 @@ from wayfix.navigation.state import (
     YAW,
     Quaternion,
     add_outer,
+    own_velocity,
     quaternion,
     rotation,
     set_number,
@@ -36,13 +39,17 @@ from wayfix.numerics.vector3 import AXES, ZERO, Vector3, Z, cross, dot, plus, re
 
 HEADINGS, MOUNTS = 8, 4
 """A filter is linear only near its guess, so the bank tries this many around the circle."""
+JOLT_TIME = 2 * priors.MANOEUVRE_TIME
+"""Seconds that a step of the gyro's bias takes to show."""
 
 
 @lean_routine
 def branch(work: WorkRecord, member: MotionHypothesis, step: FilterStep, setup: FilterSetup) -> None:
     """At the end of its first prediction, turn the parent's belief into that of `member.origin`."""
     origin, mean = member.origin, slots(work).mean
-    if origin.kind == COASTING:
+    if origin.jolted:
+        _jolt(work, step, setup)
+    elif origin.kind == COASTING:
         for i in range(SWERVE, COASTING_SIZE):
             restart(work, i, 0.0)
         work.tangent_size = COASTING_SIZE
@@ -50,15 +57,37 @@ def branch(work: WorkRecord, member: MotionHypothesis, step: FilterStep, setup: 
     elif origin.fresh:
         _start_attitude(work, member, step, setup)
         _start_constants(work, member, step, setup)
-        member.travelled = member.habit_time = 0.0
-    elif origin.kind == ROLLING and not setup.has_mount:  # forward is the way that it is going
+        # With a given mount, an accelerometer shows which way is forward. Signed wheels have their own say.
+        shown = setup.has_mount and step.accel.known and not step.signed
+        member.travelled, member.habit_time = 2 * priors.REVERSE if shown else priors.SHUFFLE, 0.0
+        member.rivalled = 0
+    elif origin.kind == ROLLING and member.kind == FREE and not setup.has_mount:  # forward is the way that it is going
         mount = _upright(step, False)
         ahead = rotate(conjugate(mount), rotate(rotation(mean, ATTITUDE), vector(mean, VELOCITY)))
         set_rotation(mean, MOUNT, multiply(mount, from_yaw(np.arctan2(ahead[1], ahead[0]))))
         for i in range(3):
             restart(work, MOUNT + i, priors.FIRST_TILT**2)
         member.travelled = member.habit_time = 0.0
+    if origin.backs or origin.fresh:
+        member.gear = origin.backs * (1.0 if member.travelled < 0 else -1.0)
+    if not origin.jolted:
+        restart_current(work, member, step, setup)
     member.kind, member.wheels_faulty, member.field_faulty, member.resting = origin.kind, 0, 0, 0
+
+
+@lean_routine
+def _jolt(work: WorkRecord, step: FilterStep, setup: FilterSetup) -> None:
+    """A step of the gyro's bias shows only once it has turned the attitude, and with it the path."""
+    w = slots(work)
+    for j in range(3):
+        w.covariance[GYRO_BIAS + j, GYRO_BIAS + j] += (0.5 * setup.gyro_bias_std) ** 2
+        w.covariance[ATTITUDE + j, ATTITUDE + j] += priors.SLOPE**2 * (j < 2 and has_tilt_rates(step))
+    turn = scaled(JOLT_TIME * setup.gyro_bias_std, Z)
+    swing = cross(own_velocity(w.mean), turn)
+    effects, places = (scaled(0.5 * JOLT_TIME, swing), swing, turn), (POSITION, VELOCITY, ATTITUDE)
+    for a in range(3):
+        for b in range(3):
+            add_outer(w.covariance, places[a], places[b], effects[a], effects[b])
 
 
 @lean_routine

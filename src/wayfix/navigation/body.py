@@ -17,6 +17,7 @@ from wayfix.navigation.senses import has_tilt_rates, is_fixed, level, trusts_whe
 from wayfix.navigation.state import (
     ATTITUDE,
     AXLE,
+    CURRENT,
     GYRO_BIAS,
     MOUNT,
     SWERVE,
@@ -27,8 +28,8 @@ from wayfix.navigation.state import (
     add_slopes,
     level_variance,
     number,
+    own_velocity,
     rotation,
-    vector,
 )
 from wayfix.numerics.compiled import helper, lean_routine
 from wayfix.numerics.vector3 import AXES, Vector3, X, Z, cross, dot, length, plus, read, scaled, write
@@ -56,6 +57,7 @@ def _lasting(step: FilterStep) -> float:
 def constrain(work: WorkRecord, member: MotionHypothesis, step: FilterStep, setup: FilterSetup) -> None:
     rolling, turning = member.kind == ROLLING, _compares_turns(member, step)
     stopped = trusts_wheels(member, step) and abs(step.wheels.mean[0]) < priors.STILL
+    member.gear, member.stood = member.gear * (member.stood or not stopped), stopped
     rows = _ROWS if _is_quiet(step) or stopped else _RATE + 1 if turning else _RATE if rolling else _TILT
     velocity, doubts = _expect(work, member, step, setup, rows)
     speed, creep = length(velocity), 0.0 if stopped else (priors.STILL * level(member, step, CREEP)) ** 2
@@ -69,6 +71,8 @@ def constrain(work: WorkRecord, member: MotionHypothesis, step: FilterStep, setu
     member.hovering &= not rolling and speed < 2 * np.sqrt(member.pace)  # or else it has set off
     if rolling and not trusts_wheels(member, step):
         member.strain = _strain(work, member, speed)
+    if rolling and setup.has_mount and not step.signed:  # where either way fits, forwards is the likelier
+        member.strain += priors.MARGIN * max(-velocity[0] * np.sign(member.travelled), 0.0) / priors.REVERSE
 
     # While heading and speed are both unsure, their product adds to what is seen in the base's frame.
     unsure = level_variance(slots(work).covariance, VELOCITY) * slots(work).covariance[YAW, YAW] * _lasting(step)
@@ -107,7 +111,7 @@ def _expect(
 ) -> tuple[Vector3, Vector3]:
     """Set the innovations of a level standstill, and their covariance. Returns the base's velocity and its variance."""
     w, jacobian = slots(work), blank_jacobian(work, rows)
-    mount, world = rotation(w.mean, MOUNT), vector(w.mean, VELOCITY)
+    mount, world = rotation(w.mean, MOUNT), own_velocity(w.mean)
     base = multiply(conjugate(rotation(w.mean, ATTITUDE)), mount)
     seen, rate = rotate(conjugate(base), world), rotate(conjugate(mount), read(member.rate))
     up, velocity = rotate(conjugate(base), Z), seen
@@ -117,6 +121,7 @@ def _expect(
     for i in range(3):
         axis, w.innovation[0, i] = rotate(base, AXES[i]), -velocity[i]
         add_slopes(jacobian, VELOCITY, i, axis)
+        jacobian[CURRENT, i], jacobian[CURRENT + 1, i] = -axis[0], -axis[1]
         add_slopes(jacobian, ATTITUDE, i, cross(world, axis))
         add_slopes(jacobian, MOUNT, i, cross(AXES[i], seen))
         jacobian[WHEEL_SCALE, i] = -seen[i] / number(w.mean, WHEEL_SCALE) * trusts_wheels(member, step)
@@ -185,7 +190,10 @@ def _heed_wheels(work: WorkRecord, member: MotionHypothesis, step: FilterStep) -
     if abs(reading) > priors.STILL:
         variance += (2 * priors.STILL) ** 2 + (0.5 * priors.SCALE_ERROR * reading) ** 2
         variance += (priors.WHEEL_LAG * length(read(member.acceleration))) ** 2
-    if not step.signed:  # many cars report speed without its sign, so both are weighed
+    # Many cars report speed without its sign. An accelerometer tells it; without one, each way is a hypothesis.
+    if member.gear and not step.signed:
+        reading = member.gear * abs(reading)
+    elif step.accel.known and not step.signed:
         sign = np.tanh(reading * expected / (w.output_covariance[0, 0] + variance) + 0.5 * priors.MARGIN)
         reading, variance = sign * reading, variance + (1 - sign * sign) * reading**2
     w.innovation[0, 0] = reading - expected
@@ -226,4 +234,4 @@ def _learn_habit(member: MotionHypothesis, step: FilterStep, velocity: Vector3, 
     member.hovering = member.habit_time > priors.MANOEUVRE_TIME and member.pace < min(priors.HOVER**2, aimless)
     if member.kind == ROLLING:
         forwards = velocity[0] * step.dt * (-1.0 if step.wheels.state >= PARTIAL and step.wheels.mean[0] < 0 else 1.0)
-        member.travelled = min(max(member.travelled + forwards, -priors.REVERSE), priors.REVERSE)
+        member.travelled = min(max(member.travelled + forwards, -2 * priors.REVERSE), 2 * priors.REVERSE)

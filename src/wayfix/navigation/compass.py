@@ -18,6 +18,8 @@ def start_field(work: WorkRecord, member: MotionHypothesis, step: FilterStep, se
     """The field points north, and has the dip and size of the first reading, less an offset that may be as large."""
     mean, reading = slots(work).mean, read(step.field.mean)
     east, north, up = rotate(conjugate(rotation(mean, ATTITUDE)), unit(reading))
+    for i in range(work.tangent_size, FIELD):
+        restart(work, i, 0.0)
     work.tangent_size, member.field_size, across = FULL_SIZE, length(reading), np.hypot(east, north)
     set_vector(mean, FIELD, (0.0, across, up))
     set_vector(mean, FIELD_OFFSET, ZERO)

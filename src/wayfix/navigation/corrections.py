@@ -7,7 +7,7 @@ from wayfix.filters.kalman.steps import apply_shift
 from wayfix.filters.kalman.workspace import WorkRecord, shift_of, slots
 from wayfix.filters.outliers import robust_weight
 from wayfix.navigation import priors
-from wayfix.navigation.state import ATTITUDE, VELOCITY, YAW, vector
+from wayfix.navigation.state import ATTITUDE, VELOCITY, YAW, own_velocity
 from wayfix.numerics.compiled import helper, lean_routine
 from wayfix.numerics.vector3 import Vector3, cross, length, plus
 
@@ -45,7 +45,7 @@ def leave_out(work: WorkRecord, row: int) -> None:
 def correct(work: WorkRecord, rows: int) -> Vector3:
     """Update by the components that have their noise. Returns what that added to the velocity."""
     absorb(work, rows)
-    shift, before = shift_of(work), vector(slots(work).mean, VELOCITY)
+    shift, before = shift_of(work), own_velocity(slots(work).mean)
     # A change of velocity that comes with a turn follows an arc, as in the exponential map of extended poses.
     turn = shift[0, ATTITUDE], shift[0, ATTITUDE + 1], shift[0, YAW]
     angle = length(turn)
@@ -56,4 +56,4 @@ def correct(work: WorkRecord, rows: int) -> Vector3:
         arc = plus(arc, (angle - np.sin(angle)) / angle**3, cross(aside, turn))
         shift[0, VELOCITY], shift[0, VELOCITY + 1], shift[0, VELOCITY + 2] = arc
     apply_shift(work)
-    return plus(vector(slots(work).mean, VELOCITY), -1.0, before)
+    return plus(own_velocity(slots(work).mean), -1.0, before)

@@ -59,6 +59,8 @@ def craft_findings(navigator: Navigator, rows: Array) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if len(steered):
         found["motion"] = "rolling" if 2 * np.count_nonzero(steered == ROLLING) > len(steered) else "free"
+        if 2 * np.count_nonzero(carried := rows["current"].any(1)) > len(steered):
+            found["motion"], found["current"] = "carried", np.median(rows["current"][carried], axis=0).round(3).tolist()
     if len(steered) and memory["step"]["accel"]["known"]:
         mount = rows["mount"][np.flatnonzero(rows["kind"] != COASTING)[-1]]
         found["imu_angles"] = [round(float(angle), 4) + 0.0 for angle in rotations.to_euler(rotations.conjugate(mount))]

@@ -8,7 +8,7 @@ from wayfix.navigation.compass import start_field, take_field
 from wayfix.navigation.fixes import take_fix
 from wayfix.navigation.memory import COASTING, USED, WHOLE, FilterSetup, FilterStep, MotionHypothesis
 from wayfix.navigation.prediction import predict
-from wayfix.navigation.state import INERTIAL_SIZE
+from wayfix.navigation.state import FULL_SIZE
 from wayfix.numerics.compiled import lean_routine
 
 
@@ -29,7 +29,7 @@ def look_ahead(work: WorkRecord, member: MotionHypothesis, step: FilterStep, set
     predict(work, member, step)
     if member.origin.born == step.index:
         branch(work, member, step, setup)
-    if work.tangent_size == INERTIAL_SIZE and step.field.state == WHOLE:
+    if member.kind != COASTING and work.tangent_size < FULL_SIZE and step.field.state == WHOLE:
         start_field(work, member, step, setup)
 
 

@@ -98,7 +98,14 @@ class Origin(Record):
     """How a hypothesis branched from the one that led at the step before `born`."""
 
     born: int
+    t: float
     kind: int
+    carried: int
+    """Whether it goes where it points through water or air, and not over the ground. Then it also banks in turns."""
+    jolted: int
+    """Whether the gyro's bias has just changed, as after a knock or a reset."""
+    backs: int
+    """Whether it sets off from this standstill in reverse, which unsigned wheels do not show."""
     agility: float
     fresh: int
     """Whether it started its attitude and its sensors' constants anew, with the three that follow."""
@@ -130,6 +137,8 @@ class FilterStep(Record):
     """How much of the drift outlasts a change of the stated accuracy."""
     loosening: float
     """A variance for the position: after a long gap, or when better fixes may undo the error of earlier ones."""
+    bias_walk: float
+    """rad²/s³. More wander of the gyro's bias, where the smoother knows that it stepped."""
     clock_step: float
     """Seconds by which the fixes' clock was found, in this step, to have jumped."""
     faults: int
@@ -161,6 +170,11 @@ class MotionHypothesis(Record):
     mean: Annotated[Array, padded_size(len(STATE))]
     size: int
     kind: int
+    carried: int
+    top_speed: float
+    """The greatest since it has been carried, which sets the scale of the current."""
+    rivalled: int
+    """Whether a carried hypothesis has branched from it."""
     origin: Origin
     score: float
     """The logarithm of its weight, less the leader's."""
@@ -191,6 +205,10 @@ class MotionHypothesis(Record):
     hovering: int
     travelled: float
     """Metres lately driven along the mount's x. If negative, forward is the other way."""
+    gear: float
+    """1 or −1 if it is taken to drive that way along the mount's x until it stops again; 0 for forwards."""
+    stood: int
+    """Whether the wheels stood in the last step."""
     position_scatter: Scatter
     velocity_scatter: Scatter
     usual_scatter: float
@@ -222,6 +240,7 @@ class TrackRow(Record):
     position_covariance: Square
     velocity_covariance: Square
     attitude_covariance: Square
+    current: Annotated[Array, 2]
     odometry: Four
     """x, y, z and yaw, summed from the velocity and turn rate alone."""
     raw_turn: float

@@ -11,6 +11,7 @@ from wayfix.filters.kalman.jacobians import blank_jacobian, propagate
 from wayfix.filters.kalman.workspace import WorkRecord, slots
 from wayfix.geometry.rotations import IDENTITY, conjugate, exp, multiply, rotate
 from wayfix.navigation import priors
+from wayfix.navigation.current import bank_angle, predict_current
 from wayfix.navigation.memory import (
     COASTING,
     FOLLOWED,
@@ -48,6 +49,7 @@ from wayfix.navigation.state import (
     add_outer,
     level_variance,
     number,
+    own_velocity,
     rotation,
     set_number,
     set_rotation,
@@ -84,6 +86,7 @@ def predict(work: WorkRecord, member: MotionHypothesis, step: FilterStep) -> Non
     drift_kept = np.exp(-dt / priors.DRIFT_TIME) * step.drift_kept
     _decay(mean, jacobian, DRIFT, drift_kept)
     _decay(mean, jacobian, DRIFT + 1, drift_kept)
+    revised = plus(read(member.by_body), 1.0, read(member.by_fix))
     _keep_first_estimates(mean, jacobian, member, step, change)
     wobble_noise = swerve_noise = 0.0
     if member.kind != COASTING:
@@ -103,6 +106,8 @@ def predict(work: WorkRecord, member: MotionHypothesis, step: FilterStep) -> Non
     _loosen_position(work, member, step)
     if member.kind != COASTING:
         _add_sensor_noise(work, member, step, turn_noise)
+    if member.carried:
+        predict_current(work, member, revised, dt)
 
 
 @lean_routine
@@ -117,7 +122,11 @@ def _turn(mean: Matrix, jacobian: Matrix, member: MotionHypothesis, step: Filter
     if whole:
         raw = plus(raw, 1 / dt, cross(raw, read(gyro.moment)))  # coning
     else:
-        raw, bias = scaled(dot(up, raw), up), scaled(dot(up, bias), up)
+        # A gyro that banks with the craft sees only part of the turn.
+        upright = 1.0
+        if member.carried:
+            upright /= np.cos(bank_angle(length(own_velocity(mean)), dot(up, raw) - dot(up, bias)))
+        raw, bias = scaled(upright * dot(up, raw), up), scaled(upright * dot(up, bias), up)
     if gyro.state >= PARTIAL:
         rate = plus(scaled(number(mean, GYRO_SCALE), raw), -1.0, bias)
     else:
@@ -150,7 +159,7 @@ def _turn(mean: Matrix, jacobian: Matrix, member: MotionHypothesis, step: Filter
 @lean_routine
 def _push(mean: Matrix, jacobian: Matrix, member: MotionHypothesis, step: FilterStep, halfway: Quaternion) -> Vector3:
     """Speed up by the accelerometer. Returns the variance that the step adds to each component of the velocity."""
-    dt, accel, velocity = step.dt, step.accel, vector(mean, VELOCITY)
+    dt, accel, velocity = step.dt, step.accel, own_velocity(mean)
     if accel.state == WHOLE:
         force = plus(read(accel.mean), -1.0, vector(mean, ACCEL_BIAS))
         gained = plus(scaled(dt, force), 1.0, cross(read(member.rate), read(accel.moment)))
@@ -186,7 +195,7 @@ def _push(mean: Matrix, jacobian: Matrix, member: MotionHypothesis, step: Filter
         noise = plus(noise, min(abs(claimed), GRAVITY * dt) ** 2, ONES)
     for j in range(3):
         add_effect(jacobian, ATTITUDE + j, VELOCITY, cross(gained, AXES[j]))
-    set_vector(mean, VELOCITY, plus(velocity, 1.0, change))
+    set_vector(mean, VELOCITY, plus(vector(mean, VELOCITY), 1.0, change))
     return noise
 
 
@@ -207,7 +216,7 @@ def _keep_first_estimates(
         add_effect(jacobian, DELAY, POSITION, vector(mean, VELOCITY))
     if member.kind != COASTING:
         revised = plus(by_body, 1.0 if member.kind == ROLLING else 0.0, by_fix)
-        for j in range(3):
+        for j in range(3 - member.carried):  # in a current, the heading's share goes to that
             _carry(jacobian, ATTITUDE + j, cross(revised, AXES[j]), step.dt)
         if trusts_wheels(member, step):
             faster = plus(revised, 1.0 if felt else 0.0, change)
@@ -291,7 +300,7 @@ def _loosen_position(work: WorkRecord, member: MotionHypothesis, step: FilterSte
 @lean_routine
 def _add_sensor_noise(work: WorkRecord, member: MotionHypothesis, step: FilterStep, turn_noise: Vector3) -> None:
     """The attitude's noise, and the wander of the sensors' constants. A shaken gyro's bias wanders more."""
-    covariance, velocity, dt = slots(work).covariance, vector(slots(work).mean, VELOCITY), step.dt
+    covariance, velocity, dt = slots(work).covariance, own_velocity(slots(work).mean), step.dt
     gyro_walk = (priors.GYRO_NOISE / priors.BIAS_TIME) ** 2 + 2 * priors.SHAKE**2 * step.gyro.spread / priors.DRIFT_TIME
     covariance[DELAY, DELAY] += priors.CLOCK_WANDER**2 * dt * (covariance[DELAY, DELAY] > 0)
     if step.clock_step:  # it is known as well as the place along the track
@@ -299,7 +308,7 @@ def _add_sensor_noise(work: WorkRecord, member: MotionHypothesis, step: FilterSt
         covariance[DELAY, DELAY] += doubt / (dot(velocity, velocity) + priors.WALK**2)
     for i in range(3):
         covariance[ATTITUDE + i, ATTITUDE + i] += turn_noise[i]
-        covariance[GYRO_BIAS + i, GYRO_BIAS + i] += gyro_walk * dt
+        covariance[GYRO_BIAS + i, GYRO_BIAS + i] += (gyro_walk + step.bias_walk) * dt
         covariance[ACCEL_BIAS + i, ACCEL_BIAS + i] += (priors.ACCEL_NOISE / priors.BIAS_TIME) ** 2 * dt
         if step.accel.state != WHOLE and member.kind == ROLLING:
             swing, turn = cross(velocity, AXES[i]), scaled(turn_noise[i], AXES[i])

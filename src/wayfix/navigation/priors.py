@@ -49,8 +49,14 @@ SLIP = 0.05
 """m/s. How fast a wheeled base slips, or moves on its springs."""
 STILL = 0.005
 """m/s, and rad/s. What is left of speed and turn rate at a standstill."""
+CRAB = 0.25
+"""A current or wind, as a share of the speed of the craft that it carries."""
+CURRENT_TIME = 3600.0
+"""Seconds that a current or wind lasts."""
 REVERSE = 30.0
 """Metres. Whatever drives further than this one way is going forwards."""
+SHUFFLE = 1.0
+"""Metres that a standing base may seem to move, which say nothing of the way that it faces."""
 
 # The IMU
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wayfix.core.drives import GRAVITY
 from wayfix.filters.kalman.jacobians import blank_jacobian, project
 from wayfix.filters.kalman.workspace import WorkRecord, slots
 from wayfix.geometry.rotations import IDENTITY, conjugate, exp, from_yaw, multiply, rotate
@@ -16,6 +17,7 @@ from wayfix.navigation.memory import (
     IMU_FAULT,
     LOST,
     PARTIAL,
+    ROLLING,
     TRACKING,
     UNAIDED,
     UNCERTAIN,
@@ -31,6 +33,7 @@ from wayfix.navigation.senses import drift_share, ignores, is_fixed, scatter_sha
 from wayfix.navigation.state import (
     ACCEL_BIAS,
     ATTITUDE,
+    CURRENT,
     DELAY,
     GYRO_BIAS,
     GYRO_SCALE,
@@ -41,13 +44,14 @@ from wayfix.navigation.state import (
     add_effect,
     level_variance,
     number,
+    own_velocity,
     quaternion,
     rotation,
     variance_along,
     vector,
 )
 from wayfix.numerics.compiled import helper, lean_routine
-from wayfix.numerics.vector3 import AXES, ZERO, X, Z, cross, dot, plus, read, scaled, write
+from wayfix.numerics.vector3 import AXES, ZERO, X, Z, cross, dot, length, plus, read, scaled, write
 from wayfix.typedefs import Matrix
 
 UNKNOWN_HEADING = np.pi**2 / 3
@@ -71,6 +75,9 @@ def describe(work: WorkRecord, member: MotionHypothesis, step: FilterStep, setup
         to_world = multiply(conjugate(rotation(w.mean, ATTITUDE)), exp(scaled(-lag, read(member.rate))))
         mount = multiply(rotation(w.mean, MOUNT), _ABOUT_TURN if member.travelled < 0 else IDENTITY)
         base, rate = multiply(to_world, mount), rotate(conjugate(mount), read(member.rate))
+        if member.carried and not step.accel.known:  # the attitude is kept level, as nothing measures the bank
+            banked = exp(scaled(np.arctan(length(own_velocity(w.mean)) * rate[2] / GRAVITY), X))
+            base, rate = multiply(base, conjugate(banked)), rotate(banked, rate)
         for j in range(3):
             turn = rotate(multiply(to_world, rotation(w.mean, MOUNT)), AXES[j])
             jacobian[ATTITUDE + j, _TURNS + j] = -1.0
@@ -83,6 +90,7 @@ def describe(work: WorkRecord, member: MotionHypothesis, step: FilterStep, setup
     write(row.position, plus(place, -1.0, offset))
     write(row.velocity, plus(velocity, -1.0, cross(rotate(base, rate), offset)))
     write(row.rate, rate)
+    row.current[0], row.current[1] = number(w.mean, CURRENT), number(w.mean, CURRENT + 1)
     for i in range(4):
         row.orientation[i], row.mount[i] = base[i], mount[i]
     for i in range(3):
@@ -162,15 +170,18 @@ def assess(leader: MotionHypothesis, step: FilterStep, row: TrackRow) -> None:
     for i in range(2):
         for j in range(2):
             row.position_covariance[i, j] += step.chance * step.other[i] * step.other[j]
+    if leader.kind == ROLLING and step.used_t > -np.inf and not step.signed:  # it may be reversing
+        row.attitude_covariance[2, 2] += 0.5 * np.pi**2 * max(1 - abs(leader.travelled) / priors.REVERSE, 0.0)
     imu, left_out = step.gyro.known or step.accel.known, ignores(leader, step)
     # A gyro says nothing of speed, so a pace that is steadier than usual does not contradict it.
     left_out &= step.accel.known > 0 or step.wheels.known > 0 or leader.origin.agility >= priors.AGILITY
     silent = (step.gyro.known and step.gyro.state < PARTIAL) or (step.accel.known and step.accel.state < WHOLE)
     unexplained = left_out and leader.kind == COASTING
+    jolted = leader.origin.jolted > 0 and step.t - leader.origin.t < priors.MEMORY
     wheels = leader.wheels_faulty or (left_out and not (unexplained and imu)) or step.wheels.state < PARTIAL
     row.faults = (
         step.faults
-        | IMU_FAULT * (silent or (unexplained and imu > 0))
+        | IMU_FAULT * (silent or jolted or (unexplained and imu > 0))
         | WHEEL_FAULT * (step.wheels.known and wheels > 0)
     )
     row.faults |= FIELD_FAULT * (step.field.state == FROZEN or leader.field_faulty > 0)

@@ -7,11 +7,21 @@ import numpy as np
 from wayfix.filters.kalman.jacobians import begin_smoothing, end_smoothing
 from wayfix.navigation import priors
 from wayfix.navigation.hypothesis import advance, look_ahead, put_down, take_up
-from wayfix.navigation.memory import CLOCK_FAULT, FOLLOWED, GPS_FAULT, REJECTED, RETURNED, USED
+from wayfix.navigation.memory import (
+    CLOCK_FAULT,
+    FOLLOWED,
+    GPS_FAULT,
+    IMU_FAULT,
+    REJECTED,
+    RETURNED,
+    USED,
+    FilterStep,
+    MotionHypothesis,
+)
 from wayfix.navigation.navigator import Navigator
 from wayfix.navigation.rows import assess, describe, note_constants
 from wayfix.navigation.state import POSITION
-from wayfix.numerics.compiled import lean_kernel
+from wayfix.numerics.compiled import helper, lean_kernel
 from wayfix.typedefs import Array
 
 SEGMENT = 256
@@ -23,6 +33,12 @@ class _Pass(NamedTuple):
     setups: Array
     later: Array
     """The smoothed belief that follows the one being revised."""
+
+
+@helper
+def _remounts(belief: MotionHypothesis, step: FilterStep) -> bool:
+    """Whether the hypothesis that follows in this step chose anew which way is forward."""
+    return step.leader.born == step.index and (step.leader.fresh > 0 or step.leader.kind != belief.kind)
 
 
 @lean_kernel
@@ -47,7 +63,7 @@ def _play(shared: _Pass, steps: Array, beliefs: Array, rows: Array) -> None:
             begin_smoothing(work)
             look_ahead(work, ahead, steps[k + 1], setup)
             end_smoothing(work, belief.size, later.mean, later.covariance)
-        if k + 1 == len(steps) or steps[k + 1].leader.born == steps[k + 1].index:
+        if k + 1 == len(steps) or _remounts(belief, steps[k + 1]):
             later.travelled = belief.travelled
         belief.travelled = later.travelled  # which way is forward is known best at the end
         put_down(work, later)
@@ -58,20 +74,30 @@ def _play(shared: _Pass, steps: Array, beliefs: Array, rows: Array) -> None:
 
 def smooth(navigator: Navigator, steps: Array, rows: Array) -> None:
     """Revise the `rows` that a run made from these `steps`, which are changed too."""
+    setups = navigator.memory["setup"].copy()
     _trace_back(steps)
-    _review_fixes(steps, float(navigator.memory["setup"]["patience"][0]))
+    _review_fixes(steps, float(setups["patience"][0]))
+    _backdate_jolts(steps, float(setups["gyro_bias_std"][0]))
     _lead_levels(steps)
     firsts = range(0, len(steps), SEGMENT)
     kept, beliefs = np.repeat(navigator.first, len(firsts)), np.repeat(navigator.first, SEGMENT + 2)
     kept["mean"][0, POSITION : POSITION + 3] += np.nan_to_num(
         steps["fix"]["position"][np.argmax(steps["verdict"] >= USED)]
     )
-    shared = _Pass(navigator.work.record, navigator.memory["setup"].copy(), navigator.first.copy())
+    shared = _Pass(navigator.work.record, setups, navigator.first.copy())
     for i, first in enumerate(firsts[:-1]):
         _play(shared, steps[first : first + SEGMENT], kept[i : i + 2], rows[:0])
     for i, first in reversed(list(enumerate(firsts))):
         beliefs[0] = kept[i]
         _play(shared, steps[first : first + SEGMENT + 1], beliefs, rows[first : first + SEGMENT])
+    _doubt_early_headings(steps["leader"], rows)
+
+
+def _doubt_early_headings(leaders: Array, rows: Array) -> None:
+    """A current was there before it showed, and the heading was then taken to be the course."""
+    carried = np.flatnonzero(leaders["carried"])
+    if len(carried):
+        rows["attitude_covariance"][: carried[0], 2, 2] += priors.CRAB**2
 
 
 def _trace_back(steps: Array) -> None:
@@ -81,6 +107,15 @@ def _trace_back(steps: Array) -> None:
         origin = leaders[end - 1].copy()
         begin = max(int(origin["born"]), 0)
         leaders[begin:end], end = origin, begin
+
+
+def _backdate_jolts(steps: Array, size: float) -> None:
+    """The gyro's bias stepped some time before that showed in the fixes."""
+    t, leaders = steps["t"], steps["leader"]
+    for born in np.unique(leaders["born"][leaders["jolted"] > 0]):
+        before = steps[np.searchsorted(t, t[born] - priors.MEMORY) : born]
+        before["bias_walk"] = size**2 / priors.MEMORY
+        before["faults"] |= IMU_FAULT
 
 
 def _lead_levels(steps: Array) -> None:

@@ -18,7 +18,7 @@ STATE = Space(
     [
         *_xyz("position"), *_xyz("velocity"), "drift_x", "drift_y", "wobble_x", "wobble_y", "delay", "velocity_delay",
         "swerve", "attitude", *_xyz("gyro_bias"), *_xyz("accel_bias"), "gyro_scale", *_xyz("antenna"), "axle",
-        "wheel_scale", "turn_scale", "mount", *_xyz("field"), *_xyz("field_offset"),
+        "wheel_scale", "turn_scale", "mount", "current_x", "current_y", *_xyz("field"), *_xyz("field_offset"),
     ],
     rotations="attitude mount",
 )  # fmt: skip
@@ -54,12 +54,14 @@ WHEEL_SCALE, TURN_SCALE = _first("wheel_scale"), _first("turn_scale")
 """Each scale is the true value over the reported one."""
 MOUNT = _first("mount")
 """Turns the base's vectors (forward, left, up) into the IMU's frame."""
+CURRENT = _first("current_x")
+"""The velocity of the water or air that carries the craft, along east and north; zero on the ground."""
 FIELD, FIELD_OFFSET = _first("field_x"), _first("field_offset_x")
 """The Earth's in the world, and the magnetometer's own in the IMU's frame, as shares of the first reading's size."""
 
-COASTING_SIZE, INERTIAL_SIZE, FULL_SIZE = GYRO_BIAS, FIELD, STATE.tangent_size
-"""How much of the tangent takes part: with fixes alone, with motion sensors, and with a magnetometer. The first two
-are whole vectors of the engine."""
+COASTING_SIZE, INERTIAL_SIZE, CARRIED_SIZE, FULL_SIZE = GYRO_BIAS, CURRENT, FIELD, STATE.tangent_size
+"""How much of the tangent takes part: with fixes alone, with motion sensors, in a current, and with a magnetometer.
+The first two are whole vectors of the engine."""
 
 
 @helper
@@ -77,6 +79,13 @@ def number(mean: Matrix, index: int) -> float:
 def vector(mean: Matrix, index: int) -> Vector3:
     i = _place(index)
     return mean[0, i], mean[0, i + 1], mean[0, i + 2]
+
+
+@helper
+def own_velocity(mean: Matrix) -> Vector3:
+    """Through the water or air that carries the craft, along the world's axes."""
+    east, north, up = vector(mean, VELOCITY)
+    return east - number(mean, CURRENT), north - number(mean, CURRENT + 1), up
 
 
 @helper

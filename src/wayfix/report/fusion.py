@@ -144,7 +144,8 @@ def _health_figure(summary: Mapping[str, Any], track: FusedTrack) -> Figure:
 
 def _error_figure(run: FusedRun, reach: Array) -> Figure:
     track, reference, stamps = run.track, run.reference, run.fix_times - run.track.t[0]
-    figure, (t, reaches) = Figure("Position error", "time [s]", "[m]"), _broken(track, track.t - track.t[0], reach)
+    figure = Figure("Position error" if reference else "Position uncertainty", "time [s]", "[m]")
+    t, reaches = _broken(track, track.t - track.t[0], reach)
     if reference and len(stamps):
         some = slice(None, None, len(stamps) // MOST_POINTS + 1)
         figure.points(
@@ -179,14 +180,18 @@ def _attitude_figures(track: FusedTrack, tilts: bool) -> list[Figure]:
     return [tilt, heading] if tilts else [heading]
 
 
+def _metres(value: float) -> str:
+    return f"{value:,.{3 if value < 0.1 else 2 if value < 10 else 0}f} m"
+
+
 def _facts(summary: Mapping[str, Any], reach: Array) -> dict[str, str]:
     facts = {"Duration": f"{summary['duration']:,.0f} s"}
     if summary["distance"] is not None:
-        facts |= {"Distance": f"{summary['distance']:,.0f} m", "Usually within (95%)": f"{np.median(reach):.2f} m"}
+        facts |= {"Distance": f"{summary['distance']:,.0f} m", "Usually within (95%)": _metres(np.median(reach))}
     if "fixes" in summary:
         facts |= {"Fixes rejected": f"{summary['fixes_rejected']:,}", "Outages": f"{len(summary['outages']):,}"}
     labels = {"rmse": "RMSE", "gps_rmse": "RMSE of the fixes alone", "max_error": "Worst error"}
-    return facts | {label: f"{summary[name]:.2f} m" for name, label in labels.items() if name in summary}
+    return facts | {label: _metres(summary[name]) for name, label in labels.items() if name in summary}
 
 
 def _longest(page: Page, what: str, spans: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
@@ -229,7 +234,7 @@ def fusion_page(summary: Mapping[str, Any], run: FusedRun, streets: tuple[Array,
         reckoned = (
             "" if track.dead_reckoning is None else "Dead reckoning is what the wheels and gyro give uncorrected."
         )
-        page.figures(track_figure(track, run.fixes, run.rejected, run.reference), caption=reckoned)
+        page.heading("Track").figures(track_figure(track, run.fixes, run.rejected, run.reference), caption=reckoned)
     if streets:
         credit = "Map: OpenFreeMap, © OpenMapTiles, with data © OpenStreetMap contributors."
         page.figures(_street_figure(track, *streets), caption=credit)
@@ -239,10 +244,11 @@ def fusion_page(summary: Mapping[str, Any], run: FusedRun, streets: tuple[Array,
     histories = [Figure("Speed", "time [s]", "speed [m/s]").line(t, speeds, colour=ESTIMATE), _error_figure(run, reach)]
     poses = [_height_figure(run)] if np.isfinite(track.height).any() else []
     poses += _attitude_figures(track, "imu" in summary["sensors"])
-    for figures in (histories, poses) if placed else (poses,):
+    sections = {"Speed and accuracy": histories, "Height and attitude": poses} if placed else {"Attitude": poses}
+    for heading, figures in sections.items():
         shaded = (shade_outages(figure, outages, began) for figure in figures)
-        page.figures(*shaded, caption="Outages are shaded." if outages else "")
-    page.figures(_health_figure(summary, track))
+        page.heading(heading).figures(*shaded, caption="Outages are shaded." if outages else "")
+    page.heading("Health").figures(_health_figure(summary, track))
 
     if findings := sensor_findings(summary):
         page.heading("What was learned").table(["of", "finding (± one standard deviation)"], findings)

@@ -10,9 +10,13 @@ FAULT_WORDS = {
     "imu": ("The IMU", "was silent, frozen or at odds with the fixes"),
     "odometer": ("The wheels", "were silent, dead or slipping"),
     "magnetometer": ("The magnetometer", "was disturbed or frozen"),
-    "clock": ("The fixes' clock", "jumped, and was mended"),
+    "clock": ("The fixes' clock", "jumped, and was corrected"),
 }
-_MOTIONS = {"rolling": "It goes where it points, as on wheels.", "free": "It moves freely, as in flight or in a hand."}
+_MOTIONS = {
+    "rolling": "It goes where it points, as on wheels.",
+    "carried": "It goes where it points through water or air, as a boat or a plane does.",
+    "free": "It moves freely, as in flight or in a hand.",
+}
 _MOST_NAMED = 3
 
 
@@ -70,6 +74,10 @@ def sensor_findings(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
 
     if "motion" in summary and "fixes" in summary:
         found.append(("Motion", _MOTIONS[summary["motion"]]))
+    if "current" in summary:
+        east, north = summary["current"]
+        towards = np.degrees(np.arctan2(east, north)) % 360
+        found.append(("Current or wind", f"{np.hypot(east, north):.1f} m/s, towards {towards:.0f}° from north."))
     turns = f" Turns read {reads('turn_scale')}." if "turn_scale" in learned else ""
     if "gyro_bias" in learned:
         found.append(("Gyro", f"Its bias is {size('gyro_bias', 4)} rad/s.{turns}"))
