@@ -33,6 +33,14 @@ def like_aisles(seed, reach=12.0, **options):
     )
 
 
+def like_doors(pitch=5, doors=6, depth=0.25):
+    """A corridor 2 m wide along y = 1.6, with a recessed door on either side every `pitch` metres, and its length."""
+    length = pitch * doors + 4
+    spans = zip([0, *range(3, length - pitch, pitch)], [*range(2, length - pitch, pitch), length], strict=True)
+    piers = [(left, y, right, y + depth) for left, right in spans for y in (0.6 - depth, 2.6)]
+    return draw_world((length, 3.2), [*piers, (0, 0, length, 0.6 - depth), (0, 2.6 + depth, length, 3.2)]), length
+
+
 def true_frame(result, truth):
     """The map's frame in the world, fitted to the whole track."""
     ours, theirs = result.poses[:, :2] @ [1, 1j], truth[:, :2] @ [1, 1j]

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 import pytest
-from lidar_cases import as_log, blinded, kidnapped, lidar
-from mapping_cases import drive_among, like_aisles, track_errors, true_frame, wall_errors
+from lidar_cases import as_log, blinded, kidnapped, lidar, with_odometry
+from mapping_cases import AISLES, drive_among, like_aisles, like_doors, track_errors, true_frame, wall_errors
 
 import wayfix
 from wayfix.geometry.se2 import between, compose
@@ -260,3 +260,73 @@ def test_a_bare_corridor_with_no_odometry_is_named(odometry):
     summary = wayfix.map(as_log([scan._replace(odometry=(odometry,) * 3) for scan in case.scans])).summary
     assert summary["guessed_steps"] and any("Distances are a guess" in doubt for doubt in summary["doubts"])
     assert wayfix.map(as_log(case.scans)).summary["guessed_steps"] == []
+
+
+@pytest.mark.parametrize("odometry", [True, False])
+def test_someone_who_walks_along_does_not_shorten_a_corridor(odometry):
+    (world, length), lasers = like_doors(), [lidar(180, 720)]
+    escort = [([(3, 2.1), (length - 1, 2.1)], 0.36)]
+    case = drive_among(world, [(1, 1.6), (length - 8, 1.6)], escort, lasers, speed=0.4, rate=5.0)
+    result = wayfix.map(as_log([scan if odometry else scan._replace(odometry=(np.nan,) * 3) for scan in case.scans]))
+    assert track_errors(result, case.truth).max() < (0.2 if odometry else 0.5) and result.summary["doubts"] == []
+
+
+def test_a_lone_post_is_matched_and_drawn():
+    posts = [(x, 1.8, x + 0.3, 2.1) for x in range(6, 40, 5)]
+    case = drive_among(draw_world((45, 12), posts), [(2, 1), (40, 1)], lasers=[lidar(360, reach=4.0)], rate=5.0)
+    result = wayfix.map(as_log(with_odometry(case, lambda _, step: (1.06 * step[0], *step[1:]))))
+    assert track_errors(result, case.truth).max() < 0.3
+    x, y = result.map.centre_of(*np.nonzero(result.map.occupied))
+    assert all(np.hypot(x - (post[0] - 1.85), y - 0.95).min() < 0.4 for post in posts)
+
+
+@pytest.mark.parametrize("rows", [range(40), range(100, 150)], ids=["at first", "on the way"])
+def test_a_cover_over_the_laser_is_no_wall(rows):
+    case, rng = round_trip(), np.random.default_rng(0)
+    scans = [one._replace(ranges=rng.normal(0.3, 0.01, 360)) if k in rows else one for k, one in enumerate(case.scans)]
+    result = wayfix.map(as_log(scans))
+    assert track_errors(result, case.truth).max() < 0.15 and result.summary["doubts"] == []
+    assert wayfix.map(as_log([scan._replace(odometry=(np.nan,) * 3) for scan in scans])).summary["guessed_steps"]
+
+
+def test_a_tiny_room_is_mapped_once_the_least_range_is_given():
+    log = as_log(drive_among(draw_world((0.7, 0.6), []), [(0.33, 0.3), (0.37, 0.3)]).scans)
+    with pytest.raises(wayfix.InputError, match="--min-range"):
+        wayfix.map(log)
+    assert wayfix.map(log, settings={"log": {"range_min": 0}}).map.occupied.sum() > 20
+
+
+@pytest.mark.parametrize("stretch", [0.92, 1.06])
+def test_odometrys_scale_is_learned_for_where_a_short_laser_cannot_check_it(stretch):
+    case = like_aisles(0, reach=4.0)
+    result = wayfix.map(as_log(with_odometry(case, lambda _, step: (stretch * step[0], stretch * step[1], step[2]))))
+    assert result.summary["logs"][0]["odometry_scale"] == pytest.approx(1 / stretch, abs=0.01)
+    assert track_errors(result, case.truth).max() < 0.25
+
+
+def test_a_long_way_that_only_odometry_measures_is_named():
+    world = draw_world((45, 20), [(0, 2.5, 42.5, 20), (2, 0, 2.5, 0.5), (4, 2, 4.5, 2.5)])
+    case = drive_among(world, [(1, 1.2), (43.7, 1.2), (43.7, 18)], lasers=[lidar(reach=4.0)], speed=1.0, rate=5.0)
+    result = wayfix.map(as_log(with_odometry(case, lambda _, step: (1.06 * step[0], 1.06 * step[1], step[2]))))
+    (stretch,) = result.summary["unchecked"]
+    assert 35 < stretch["metres"] < 55 and "Only odometry gives" in result.summary["doubts"][0]
+    assert 0.5 < track_errors(result, case.truth).max() < 2 * stretch["error"]
+
+
+def in_aisle(case, aisle, x):
+    return int(np.hypot(*(case.truth[:, :2] - (x, AISLES[aisle])).T).argmin())
+
+
+@pytest.mark.parametrize("x", [11, 20, 21.4])
+def test_a_robot_that_is_carried_to_a_like_aisle_is_doubted(x):
+    case = like_aisles(2)
+    lifted, set_down = int(np.argmax(case.truth[:, 0] > 20)), in_aisle(case, 2, x)
+    scans = kidnapped(case, slice(lifted), slice(set_down, set_down + 650)).scans
+    assert wayfix.map(as_log(scans[:lifted] + [one._replace(t=one.t + 12) for one in scans[lifted:]])).summary["doubts"]
+
+
+def test_a_log_that_is_joined_in_a_building_that_repeats_itself_is_doubted():
+    case = like_aisles(0)
+    first, second = case.scans[: in_aisle(case, 2, 20)], case.scans[in_aisle(case, 4, 5) : in_aisle(case, 5, 5)]
+    summary = wayfix.map([as_log(first), as_log(second)]).summary
+    assert summary["weak_loops"] or not summary["logs"][1]["placed"]

@@ -12,20 +12,27 @@ from wayfix.filters.kalman.pose import update_covariance
 from wayfix.geometry.se2 import compose, relative, wrap
 from wayfix.mapping.graph import COVARIANCE, INFORMATION, OUTLIER, SECOND, PoseGraph, Projection
 from wayfix.mapping.local import LENGTH, Submap
+from wayfix.mapping.surfel_map import CELL
 from wayfix.mapping.targets import MOST_PLACES, SEARCHED, SURE, Placement, Probe, Target, probe_of
-from wayfix.numerics.matrix3 import ZERO, Matrix3, add, read, sandwich, turning
+from wayfix.numerics.matrix3 import ZERO, Matrix3, add, read, round_covariance, sandwich, scaled, turning
 from wayfix.registration.icp import NEAR
 from wayfix.registration.surfels import REACH
 from wayfix.typedefs import Array, Pose
 
 STORED = 0
 """The node of the map that is being brought up to date, if there is one."""
+WARP = round_covariance(0.1, 0.02)
+"""How much a stored map may be bent over one submap [m, rad]. The log bends with it, so that stored goals hold."""
+BENT = scaled(3**2, WARP)
+"""How far from its prior a submap is looked for on a stored map, whose bends are few and sharp."""
 TAILS = 5
 """Degrees of freedom of the Student's t distribution that drift follows, as it now and then slips."""
 LOOK_ALIKE = math.log(1e4)
 """The most log odds against there being a second place like any other."""
 LOOSE = 2 * REACH
 """The spread [m] of a step between two submaps at which the map is not to be trusted across it."""
+TIED = 1.0
+"""The nats of evidence with which a registration becomes an edge."""
 MATCHED = 3
 """The most submaps that one is registered on."""
 RECENT = 2
@@ -53,6 +60,8 @@ class Atlas:
         self.unsure: dict[int, UnsureLoop] = {}
         self.weak: list[int] = []
         """Submaps that were tied by an unsure loop after all."""
+        self.relocated: dict[int, Probe] = {}
+        """Those that were tied by likeness alone, across a leap or to another log, and what was matched."""
         self._middles = np.zeros((0, 3))
         self._tried: set[tuple[int, int]] = set()
         self._searched: dict[tuple[int, bool], float] = {}
@@ -96,10 +105,17 @@ class Atlas:
             seen, probe = self.graph.project(node), probe_of([self.submaps[node]])
             if odds > 0 and not within_reach(seen, other) and not self.graph.has_edge(node, other):
                 contradicted = self._target(other).match(probe, _prior(seen, other)[0], ZERO).evidence < 0
-                if contradicted and self._tie(node, other, probe, pose, covariance).evidence > 1:
+                if contradicted and self._tie(node, other, probe, pose, covariance).evidence > TIED:
                     self.weak.append(node)
                     return node
         return None
+
+    def look_alikes(self, poses: Array, joined: Array) -> list[int]:
+        """Submaps that were tied by likeness alone to a place of which the finished map has a second."""
+        if not (tied := [node for node in self.relocated if joined[node]]):
+            return []
+        whole = self.target([node for node in self.submaps if joined[node]], poses)
+        return [node for node in tied if _has_rival(whole, self.relocated[node], *poses_of(poses, [node]))]
 
     def open_loops(self, poses: Array) -> list[int]:
         """Submaps that have no loop, and fitted an earlier one at another place than `poses` give them."""
@@ -114,7 +130,12 @@ class Atlas:
         """Submaps that are known only roughly from the one before, by that step or by any loop."""
         steps = self.graph.edges[~self.graph.is_loop]
         rough = steps[_spreads(steps[:, COVARIANCE:INFORMATION]) > LOOSE, SECOND].astype(int).tolist()
-        return [node for node in rough if _spreads(self.graph.project(node).covariances[node - 1]) > LOOSE]
+        return [node for node in rough if self.spread(node, node) > LOOSE]
+
+    def spread(self, first: int, last: int) -> float:
+        """How well the end of one submap is known from the beginning of an earlier one, by the surest path [m]."""
+        seen = self.graph.project(last)
+        return float(_spreads(seen.covariances[first - 1 if first and seen.joined[first - 1] else first]))
 
     def target(self, nodes: Sequence[int], poses: Array) -> Target:
         """These submaps as one, at their rows of `poses`."""
@@ -144,9 +165,13 @@ class Atlas:
 
     def _tie(self, node: int, other: int, probe: Probe, prior: Pose, covariance: Matrix3) -> Placement:
         """Register a submap on another, and add the edge if the scans speak for it."""
-        covariance = add(covariance, SEARCHED)
-        found = self._target(other).match(probe, prior, covariance)
-        if found.evidence > 1:
+        target, covariance = self._target(other), add(covariance, SEARCHED)
+        covariance = add(covariance, BENT) if target is self.stored else covariance
+        found = target.match(probe, prior, covariance)
+        # Walls that only one of the two has seen may draw the match away from a prior that fitted better.
+        if math.dist(found.pose[:2], prior[:2]) > CELL and target.match(probe, prior, ZERO).evidence > found.evidence:
+            return found._replace(evidence=0.0)
+        if found.evidence > TIED:
             unsure = update_covariance(covariance, found.information)
             self.graph.add_edge(other, node, found.pose, unsure, found.information)
         return found
@@ -161,13 +186,16 @@ class Atlas:
         around = {one for other in others for one in (other - 1, other, other + 1) if one in self.submaps}
         group = sorted(one for one in around if seen.joined[one] and not within_reach(seen, one))
         target = self.target(group, poses) if on_submaps else self._target(STORED)
-        best, alone, odds = _best_place(target, self.stretch(node, seen), prior, add(covariance, SEARCHED))
+        probe = self.stretch(node, seen)
+        best, alone, odds = _best_place(target, probe, prior, add(covariance, SEARCHED))
         other = min(group, key=self.distances(node, poses, best.pose).item) if on_submaps else STORED
         (frame,) = poses_of(poses, [other])
         pose = relative(frame, best.pose)
         unsure = sandwich(turning(-frame[2]), update_covariance(covariance, best.information))
         if odds > SURE and not self.graph.has_edge(node, other):
             self._tie(node, other, probe_of([self.submaps[node]]), pose, unsure)
+            if seen.adrift[other] and self.graph.has_edge(node, other):
+                self.relocated[node] = probe
         elif alone > 0 and best.evidence > SURE:
             self.unsure[node] = UnsureLoop(odds, other, pose, unsure)
         return self.graph.has_edge(node, other)
@@ -211,6 +239,13 @@ def _best_place(target: Target, probe: Probe, prior: Pose, covariance: Matrix3) 
     nearest = _log_prior(away + NEAR * directions, spread[:2, :2]).max() if math.hypot(*away) < NEAR else 0.0
     new_ground = max(alike + nearest, 0.0)
     return best, scores.max() - new_ground, scores.max() - np.logaddexp.reduce([new_ground, *scores[rivals]])
+
+
+def _has_rival(target: Target, probe: Probe, pose: Pose) -> bool:
+    """Whether a probe could be tied elsewhere too. A building that repeats itself may have its twin on new ground."""
+    own, starts = target.match(probe, pose, SEARCHED), target.search(probe)[:MOST_PLACES]
+    places = (target.match(probe, start, SEARCHED) for start in poses_of(starts, range(len(starts))))
+    return any(own.differs(place.pose) and place.evidence > TIED for place in places)
 
 
 def _log_prior(errors: Array, covariance: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from wayfix.geometry.se2 import between, compose, composed
 from wayfix.mapping.atlas import poses_of
+from wayfix.mapping.escort import unmarked
 from wayfix.mapping.occupancy import Tally, check_size
 from wayfix.mapping.slam import SolvedTrack
 from wayfix.mapping.surfel_map import CELL, SurfelMap
@@ -77,6 +78,6 @@ def extent(ends: EndPoints, poses: Array, resolution: float) -> tuple[Array, Arr
 def draw(tally: Tally, views: list[View], poses: Array) -> None:
     for view, pose in zip(views, poses_of(poses, [view.row for view in views]), strict=True):
         for scan, step in view.scans:
-            beams = pick_beams(scan, len(scan.ranges), misses=True)
+            beams = pick_beams(unmarked(scan), len(scan.ranges), misses=True)
             tally.add(beams, composed(pose, step), scan.laser.range_max)
     tally.clear(poses[[view.row for view in views], :2])

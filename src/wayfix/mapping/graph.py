@@ -7,11 +7,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import splu
 
-from wayfix.filters.kalman.pose import motion_jacobian
-from wayfix.geometry.se2 import between, compose, wrap
+from wayfix.geometry.se2 import between, wrap
+from wayfix.mapping.drift import levers
 from wayfix.numerics.compiled import kernel
-from wayfix.numerics.matrix3 import Matrix3, add, read, sandwich, times, turning, write
-from wayfix.registration.hypotheses import pose_of
+from wayfix.numerics.matrix3 import Matrix3
 from wayfix.registration.icp import FAR
 from wayfix.typedefs import Array, Pose
 
@@ -121,24 +120,30 @@ def _linearized(first: Array, second: Array, measured: Array) -> tuple[Array, Ar
     return errors, np.array(jacobians).transpose(2, 0, 1)
 
 
-@kernel
 def _along_tree(edges: Array, parents: Array, order: Array) -> tuple[Array, Array]:
-    poses, covariances, from_parent = (
-        np.zeros((len(order), 3)),
-        np.zeros((len(order), 9)),
-        np.zeros(len(order), np.int64),
-    )
-    for edge in range(len(edges)):
-        first, second = int(edges[edge, FIRST]), int(edges[edge, SECOND])
-        if parents[second] == first or parents[first] == second:
-            from_parent[second if parents[second] == first else first] = edge
+    """Headings, positions and covariances are each a sum along the tree, once those before them are known."""
+    first, second = edges[:, FIRST : SECOND + 1].T.astype(int)
+    onward = parents[second] == first
+    used = np.flatnonzero(onward | (parents[first] == second))
+    first, second, onward, edges = first[used], second[used], onward[used], edges[used]
+    children, sign = np.where(onward, second, first), np.where(onward, 1.0, -1.0)
+
+    def summed(steps: Array) -> Array:
+        sums = np.zeros((len(order), steps.shape[1]))
+        sums[children] = steps
+        _add_down(sums, parents, order)
+        return sums
+
+    yaws = summed(sign[:, None] * edges[:, 2:3])
+    facing = np.exp(1j * yaws[first, 0])
+    places = summed((sign * facing * (edges[:, 0] + 1j * edges[:, 1])).view(float).reshape(-1, 2))
+    carried = levers(facing, -places[second].view(complex)[:, 0])
+    covariances = carried @ edges[:, COVARIANCE:INFORMATION].reshape(-1, 3, 3) @ carried.transpose(0, 2, 1)
+    return np.hstack([places, wrap(yaws)]), summed(covariances.reshape(-1, 9))
+
+
+@kernel
+def _add_down(sums: Array, parents: Array, order: Array) -> None:
     for node in order:
-        parent, edge = parents[node], from_parent[node]
-        if parent < 0:
-            continue
-        first, second, step = int(edges[edge, FIRST]), int(edges[edge, SECOND]), pose_of(edges, edge)
-        step = step if second == node else between(step, (0.0, 0.0, 0.0))
-        poses[node, 0], poses[node, 1], poses[node, 2] = compose(pose_of(poses, parent), step)
-        lever = times(motion_jacobian(-poses[second, 0], -poses[second, 1]), turning(poses[first, 2]))
-        write(covariances, node, 0, add(read(covariances, parent, 0), sandwich(lever, read(edges, edge, COVARIANCE))))
-    return poses, covariances
+        for column in range(sums.shape[1] if parents[node] >= 0 else 0):
+            sums[node, column] += sums[parents[node], column]

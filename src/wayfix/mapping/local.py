@@ -6,30 +6,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wayfix.core.scans import AT_REST
-from wayfix.filters.kalman.pose import prior_share
 from wayfix.geometry.se2 import composed, relative
+from wayfix.mapping.drift import SubmapDrift
 from wayfix.mapping.occupancy import Tally
 from wayfix.mapping.surfel_map import CELL, SurfelMap, moved_surfels
 from wayfix.mapping.views import LONGEST, View
 from wayfix.models.scan import END_X, END_Y, moved_beams
 from wayfix.numerics.compiled import kernel
-from wayfix.numerics.matrix3 import (
-    ZERO,
-    Matrix3,
-    add,
-    read,
-    round_covariance,
-    sandwich,
-    scaled,
-    symmetric,
-    times,
-    transposed,
-    turning,
-    write,
-)
-from wayfix.registration import hypotheses, motion
+from wayfix.numerics.matrix3 import Matrix3, add, read, round_covariance, sandwich, turning
+from wayfix.registration import motion
 from wayfix.registration.front_end import TURN
-from wayfix.registration.hypotheses import COVARIANCE, LASTING, RENEWAL, pose_of
+from wayfix.registration.hypotheses import pose_of
 from wayfix.registration.icp import NEAR, Match
 from wayfix.registration.likelihood import VIEW
 from wayfix.registration.motion import EVIDENCE, FREE_STD
@@ -84,7 +71,7 @@ class LocalMap:
         return best
 
     def move(self, match: Match, step: Array, travel: float) -> None:
-        _drift(self._drift, step, match.information, max(travel, self._range_std))  # less is lost in noise
+        self._drift.add(match, step, max(travel, self._range_std))  # less is lost in noise
         self.pose = match.pose
 
     def ground(self, pose: Pose) -> float:
@@ -127,7 +114,7 @@ class LocalMap:
         submap = Submap(
             moved_surfels(surfels, to_own), moved_beams(beams, to_own), metres, composed(to_own, middle), self._views
         )
-        covariance = tuple(self._drift[0, COVARIANCE:LASTING].tolist())
+        covariance = self._drift.covariance()
         self._begin()
         if not forget:
             self.walls.enter(surfels, sums)
@@ -140,7 +127,7 @@ class LocalMap:
 
     def _begin(self) -> None:
         self.forget()
-        self._drift, self.travel = hypotheses.around(np.array([self.pose]), ZERO), 0.0
+        self._drift, self.travel = SubmapDrift(self.pose), 0.0
         self._views: list[View] = []
         self._sampled: list[tuple[Array, Pose]] = []
 
@@ -148,17 +135,3 @@ class LocalMap:
 @kernel
 def _predicted(pose: Pose, step: Array, slack: Matrix3) -> tuple[Pose, Matrix3]:
     return composed(pose, pose_of(step, 0)), add(slack, sandwich(turning(pose[2]), read(step, 0, motion.COVARIANCE)))
-
-
-@kernel
-def _drift(table: Array, step: Array, information: Matrix3, travel: float) -> None:
-    """Grow a hypothesis by what the scan could not check of a step.
-
-    The walls in view are renewed every RENEWAL metres, and the new ones inherit the error of one registration.
-    """
-    checked, covariance = step.copy(), read(step, 0, motion.COVARIANCE)
-    information = scaled(RENEWAL / travel, sandwich(transposed(turning(table[0, hypotheses.YAW])), information))
-    kept = prior_share(covariance, information)
-    write(checked, 0, motion.COVARIANCE, symmetric(times(kept, covariance)))
-    write(checked, 0, motion.LASTING, times(kept, read(step, 0, motion.LASTING)))
-    hypotheses.predict(table, checked)

@@ -82,12 +82,13 @@ class Tally:
 
 
 @helper
-def _is_stray(ranges: Array, b: int) -> bool:
-    """Whether a beam reaches well past most of its neighbours, as a reflection or a lost return does."""
-    shorter, first = 0, max(min(b - 2, len(ranges) - 5), 0)
+def _is_stray(ranges: Array, b: int, std: float) -> bool:
+    """Whether a beam reaches past all its neighbours or well past most, as a reflection or a lost return does."""
+    shorter, far_shorter, first = 0, 0, max(min(b - 2, len(ranges) - 5), 0)
     for other in range(first, min(first + 5, len(ranges))):
-        shorter += ranges[other] < ranges[b] - WALL_SPAN
-    return shorter > 2
+        shorter += ranges[other] < ranges[b] - 2 * HIT * std
+        far_shorter += ranges[other] < ranges[b] - WALL_SPAN
+    return shorter > 3 or far_shorter > 2
 
 
 @kernel
@@ -98,7 +99,7 @@ def _trace(
     (std, range_max), last = laser, (0, 0)
     sin, cos, rows, columns = np.sin(pose[2]), np.cos(pose[2]), scores.shape[0], scores.shape[1]
     for b in range(len(ranges)):
-        if _is_stray(ranges, b):
+        if _is_stray(ranges, b, std):
             continue
         from_x = pose[0] + cos * beams[ORIGIN_X, b] - sin * beams[ORIGIN_Y, b]
         from_y = pose[1] + sin * beams[ORIGIN_X, b] + cos * beams[ORIGIN_Y, b]

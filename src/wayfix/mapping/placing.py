@@ -40,6 +40,8 @@ def place(atlas: Atlas, nodes: Sequence[int], root: int) -> int | None:
             (frame,) = poses_of(poses, [other])
             covariance = sandwich(turning(-frame[2]), update_covariance(SEARCHED, found.information))
             atlas.graph.add_edge(other, node, relative(frame, found.pose), covariance, inverse(covariance))
+            if target is not atlas.stored:
+                atlas.relocated[node] = atlas.stretch(node, atlas.graph.project(node))
             return node
     return None
 

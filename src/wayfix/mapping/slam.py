@@ -9,27 +9,27 @@ import numpy as np
 
 from wayfix.core.scans import AT_REST, Scan
 from wayfix.geometry.se2 import between, compose, composed, relative, wrap
-from wayfix.mapping.atlas import STORED, Atlas, poses_of
+from wayfix.mapping.atlas import STORED, WARP, Atlas, poses_of
+from wayfix.mapping.distances import DistanceCheck, UncheckedStretch
+from wayfix.mapping.escort import EscortFilter
 from wayfix.mapping.leaps import LeapDetector
 from wayfix.mapping.local import LENGTH, LocalMap
 from wayfix.mapping.placing import place
 from wayfix.mapping.sweeps import SweepOrder
 from wayfix.mapping.targets import Target
-from wayfix.mapping.views import View, latest_view
-from wayfix.mapping.wheels import WheelWatch
+from wayfix.mapping.views import SHORTEST, View, latest_view, limited
+from wayfix.mapping.wheels import WheelWatch, fixes_position
 from wayfix.numerics.matrix3 import Matrix3, add, round_covariance, sandwich, turning
 from wayfix.registration.front_end import FrontEnd
 from wayfix.registration.icp import FAR
 from wayfix.registration.lasers import NO_BEAMS
 from wayfix.registration.likelihood import CROWD
-from wayfix.registration.motion import FREE_STD
+from wayfix.registration.motion import FREE, FREE_STD, MODE
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array, Pose
 
 CARRIED = round_covariance(FAR, math.pi)
 """How well the pose is known after the robot was carried off, or the recording paused."""
-WARP = round_covariance(0.1, 0.02)
-"""How much a stored map may be bent over one submap [m, rad]. The log bends with it, so that stored goals hold."""
 DRAWN_EVERY = 0.15
 """Metres of new ground between the scans that are drawn, so that standing still adds no weight to any."""
 LEAST_DRIFT = round_covariance(1e-3, 1e-4)
@@ -65,6 +65,10 @@ class SolvedTrack(NamedTuple):
     """Rows that only odometry ties to the earlier ones, over a long way."""
     guessed_steps: list[int]
     """Rows along stretches whose length neither odometry nor the scans give."""
+    unchecked: list[UncheckedStretch]
+    """Where the walls left the distance to odometry, and no loop makes up for that."""
+    odometry_scales: list[float]
+    """For each log, the true distance over that which its odometry reports; 1 if the scans cannot tell."""
     jumps: list[int]
     """Rows at which the scans leapt, and after which no loop tied them to the earlier ones."""
 
@@ -78,6 +82,8 @@ class SolvedTrack(NamedTuple):
 class _Log:
     front: FrontEnd
     local: LocalMap
+    distances: DistanceCheck
+    escorts: EscortFilter = field(default_factory=EscortFilter)
     sweeps: SweepOrder = field(default_factory=SweepOrder)
     leaps: LeapDetector = field(default_factory=LeapDetector)
     wheels: WheelWatch = field(default_factory=WheelWatch)
@@ -110,6 +116,7 @@ class Slam:
             self._atlas.graph.add_edge(STORED, self._atlas.add(None), start[0], add(start[1], LEAST_DRIFT))
         self._frames = [AT_REST] * self._atlas.graph.nodes
         self._rows, self._count, self._keyframe = array("d"), 0, 0
+        self._shortest = SHORTEST if settings.log.range_min is None else settings.log.range_min
         self._jumps: dict[int, int] = {}
         self._logs: list[_Log] = []
         self._begin_log()
@@ -121,9 +128,13 @@ class Slam:
     def step(self, scan: Scan) -> Pose:
         """The robot's pose in the frame of its log's first scan."""
         log = self._log
-        front, local, scan = log.front, log.local, log.sweeps.corrected(log.wheels.checked(scan, log.local.pose))
-        due, paused = front.observe(scan), log.leaps.paused(scan, log.distance)
-        if due or paused or log.misfit or (len(front.lasers.latest) > log.lasers and front.beams.shape[1]):
+        front, local = log.front, log.local
+        scan = Scan(scan.t, scan.odometry, scan.ranges, limited(scan.laser, self._shortest), scan.velocity)
+        scan = log.escorts.marked(log.wheels.checked(scan, local.pose))
+        scan = log.sweeps.corrected(log.distances.scaled(scan))
+        due, sees = front.observe(scan), front.beams.shape[1] > 0
+        paused = log.leaps.paused(scan, log.distance, sees=sees)
+        if due or paused or log.misfit or log.leaps.resumed or (len(front.lasers.latest) > log.lasers and sees):
             self._update(scan, paused=paused)
         pose = composed(local.pose, front.step)
         self._rows.extend((scan.t, len(self._logs) - 1, len(self._frames), local.travel, self._keyframe, *pose))
@@ -160,10 +171,17 @@ class Slam:
             loops=last_rows[graph.pairs[is_loop & borne_out & ~on_stored]],
             rejected_loops=int((is_loop & ~borne_out).sum()),
             open_loops=[last_rows[node] for node in atlas.open_loops(poses) if joined[node]],
-            weak_loops=[last_rows[node] for node in atlas.weak if joined[node]],
+            weak_loops=[last_rows[node] for node in atlas.weak + atlas.look_alikes(poses, joined) if joined[node]],
             against_odometry=[log.against_odometry for log in self._logs],
             slow_odometry=[log.wheels.lags for log in self._logs],
             distances=[log.distance for log in self._logs],
+            unchecked=[
+                one._replace(error=min(one.error, atlas.spread(nodes[one.first], nodes[one.last])))
+                for log in self._logs
+                for one in log.distances.stretches()
+                if not np.isnan(track[one.first, 0])
+            ],
+            odometry_scales=[self._settings.motion.distance_scale * log.distances.scale for log in self._logs],
             jumps=[self._jumps[node] for node in loose if node in self._jumps],
             guessed_steps=[row for log in self._logs for row in log.wheels.guesses if not np.isnan(track[row, 0])],
             blind_steps=[first_rows[node] for node in loose if node not in self._jumps],
@@ -174,7 +192,8 @@ class Slam:
         return not self._atlas.submaps and self._log.local.is_empty
 
     def _begin_log(self) -> None:
-        self._log = _Log(FrontEnd(self._settings), LocalMap(self._settings.laser.range_std))
+        settings = self._settings
+        self._log = _Log(FrontEnd(settings), LocalMap(settings.laser.range_std), DistanceCheck(settings.motion))
         self._logs.append(self._log)
         self._keyframe = self._count
 
@@ -185,9 +204,13 @@ class Slam:
             self._cut()
         beams = view.beams() if view.scans else NO_BEAMS
         match = local.locate(beams, step)
+        fixed = fixes_position(match.information) or not (
+            log.lasers or beams is NO_BEAMS
+        )  # the first scan is the origin
         log.sweeps.weigh(scan, local.walls, match.pose)
         ground, lasers = local.ground(match.pose), len(front.lasers.latest)
-        leapt = bool(log.nodes or not local.is_empty) and (paused or (log.misfit and match.hits < 1 - CROWD))
+        carried = paused or log.leaps.moved_unseen(step, ground)
+        leapt = bool(log.nodes or not local.is_empty) and (carried or (log.misfit and match.hits < 1 - CROWD))
         if leapt or ground > LENGTH:
             self._cut(forget=True)
         if leapt:
@@ -200,9 +223,10 @@ class Slam:
         log.distance += math.dist(local.pose[:2], match.pose[:2])
         local.move(match, step, front.commit())
         log.heading = scan.odometry[2]
+        log.distances.note(self._count, match.pose, rolled=step[0, MODE] != FREE and not leapt, fixed=fixed)
+        log.wheels.note(self._count, scan, log.distance, fixed=fixed)
         if beams.shape[1]:
             log.leaps.note(match.hits, leapt=leapt)
-            log.wheels.note(self._count, scan, match.information)
             if ground > DRAWN_EVERY or leapt or lasers > log.lasers:
                 local.add(view, beams, ground)
                 log.lasers, self._keyframe = lasers, self._count

@@ -58,7 +58,7 @@ class SurfelMap:
         """Average in the end points of a scan taken at `pose`."""
         self._reserve(beams.shape[1])
         own = scan_surfels(beams, math.sqrt(2) * self.noise.std)
-        self._count = _fuse(self.surface, self._sums, self._count, beams, own, pose, self.noise.std)
+        self._count = _fuse(self.surface, self._sums, self._count, beams, own, pose, (self.noise.std, _REACH))
 
     def enter(self, surfels: Array, sums: Array | float = np.inf) -> None:
         """Take in surfels as they are, with the sums behind them if scans are to be added."""
@@ -136,9 +136,11 @@ def same_face(surface: Surface, x: float, y: float, facing_x: float, facing_y: f
 
 
 @kernel
-def _fuse(surface: Surface, sums: Array, count: int, beams: Array, own: Array, pose: Pose, std: float) -> int:
+def _fuse(
+    surface: Surface, sums: Array, count: int, beams: Array, own: Array, pose: Pose, scale: tuple[float, int]
+) -> int:
     """Average each end point into the nearest surfel of the same face, or begin one with it. Returns their count."""
-    surfels, nearest, cell, left, bottom = surface
+    (surfels, nearest, cell, left, bottom), (std, cells) = surface, scale
     sin, cos = np.sin(pose[2]), np.cos(pose[2])
     for b in range(beams.shape[1]):
         end_x, end_y, reach = beams[END_X, b], beams[END_Y, b], beams[RANGE, b]
@@ -160,7 +162,7 @@ def _fuse(surface: Surface, sums: Array, count: int, beams: Array, own: Array, p
                 continue  # one to a cell, so that their number is bounded by the area
             row, count = count, count + 1
             surfels[row, X], surfels[row, Y], surfels[row, HALF_LENGTH], surfels[row, BACK] = x, y, cell, NOWHERE
-            stamp(surface, row, count, _REACH)
+            stamp(surface, row, count, cells)
         weight = 1 / variance
         sums[row, WEIGHT] += weight
         sums[row, FACING_X] += weight * facing_x

@@ -1,5 +1,6 @@
 """The scans that are kept to draw the map from."""
 
+import math
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,10 +11,14 @@ from wayfix.core.scans import AT_REST, Laser, Scan
 from wayfix.models.scan import moved_beams, pick_beams
 from wayfix.registration.front_end import FrontEnd
 from wayfix.registration.icp import FAR, MOST_BEAMS, NEAR
+from wayfix.registration.surfels import REACH
 from wayfix.typedefs import Array, Pose
 
 LONGEST = 2 * FAR
 """Metres beyond which a reading is taken as no return. Its bearing is too coarse to draw a wall by."""
+SHORTEST = REACH
+"""Metres within which a return may be of the robot, its load or a cover. Those look like walls that prove it to stand
+still. A true wall loses nothing, as other beams see it from farther off."""
 
 
 class View(NamedTuple):
@@ -33,16 +38,18 @@ class View(NamedTuple):
 
 
 def latest_view(row: int, scan: Scan, front: FrontEnd) -> View:
-    """Of the scan that `front` has just observed. Its ranges are copied, as a driver may use their memory again."""
+    """Of the scan that `front` has just observed."""
     scans = [(scan, AT_REST)] if front.lasers.latest[scan.laser.name].beams.shape[1] else []
     scans += [(sweep.scan, pose) for sweep, pose in front.others]
     return View(row, tuple((_kept(one), pose) for one, pose in scans))
 
 
-def _kept(scan: Scan) -> Scan:
-    return Scan(scan.t, scan.odometry, scan.ranges.copy(), _shortened(scan.laser), scan.velocity)
-
-
 @lru_cache(maxsize=256)
-def _shortened(laser: Laser) -> Laser:
-    return replace(laser, range_max=LONGEST) if laser.range_min < LONGEST < laser.range_max else laser
+def limited(laser: Laser, shortest: float = 0.0, longest: float = math.inf) -> Laser:
+    """The laser with no readings beyond these limits, unless that would leave it none at all."""
+    low, high = max(laser.range_min, shortest), min(laser.range_max, longest)
+    return replace(laser, range_min=low, range_max=high) if low < high else laser
+
+
+def _kept(scan: Scan) -> Scan:
+    return Scan(scan.t, scan.odometry, scan.ranges, limited(scan.laser, longest=LONGEST), scan.velocity)

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from wayfix.core.scans import AT_REST, NO_ODOMETRY, Scan
 from wayfix.numerics.matrix3 import Matrix3
 from wayfix.registration.icp import NEAR
@@ -13,6 +11,8 @@ from wayfix.typedefs import Pose
 
 STEADY = 2.0
 """Seconds for which a robot may be taken to keep its speed."""
+CRAWL = 0.1
+"""Metres a second at which a robot that seems to stand is taken to drive, where nothing can tell."""
 
 
 class WheelWatch:
@@ -20,10 +20,10 @@ class WheelWatch:
 
     def __init__(self) -> None:
         self.guesses: list[int] = []
-        """Rows by which the speed had been a guess for STEADY seconds, or that of wheels that proved dead."""
+        """Rows by which the distance had been a guess for long, or that of wheels that proved dead."""
         self._last, self._t, self._held, self._changed_at = NO_ODOMETRY, math.nan, False, AT_REST
         self._metres = self._late = 0.0
-        self._elapsed = self._guessed = 0.0  # seconds
+        self._guess_began = math.nan, 0.0  # the stamp, and the metres driven by then
         self._dead = False
         self._unfixed: list[int] = []  # the first row at which still wheels alone gave the position
 
@@ -39,20 +39,22 @@ class WheelWatch:
             self.guesses += self._unfixed
             self._dead, self._unfixed = True, []
         self._held = metres == 0 and scan.t != self._t  # two lasers may share a stamp
-        self._elapsed = scan.t - self._t if 0 < scan.t - self._t < STEADY else 0.0
         self._last, self._t = scan.odometry, scan.t
         return scan._replace(odometry=NO_ODOMETRY) if self._dead else scan
 
-    def note(self, row: int, scan: Scan, information: Matrix3) -> None:
-        """Of each keyframe that has beams, with the `information` of its match."""
+    def note(self, row: int, scan: Scan, distance: float, *, fixed: bool) -> None:
+        """Of each keyframe: the metres driven so far, and whether its scan fixes its position."""
         alone = math.isnan(scan.odometry[0])
-        unfixed = (alone or self._held) and not _fixes_position(information)
+        unfixed = (alone or self._held) and not fixed
         if unfixed and not (alone or self._unfixed):
             self._unfixed = [row]
-        self._guessed = self._guessed + self._elapsed if alone and unfixed else 0.0
-        if self._guessed > STEADY:
+        seconds, metres = scan.t - self._guess_began[0], distance - self._guess_began[1]
+        if not (alone and unfixed):
+            self._guess_began = math.nan, distance
+        elif not seconds >= 0:
+            self._guess_began = scan.t, distance
+        elif seconds > STEADY and max(metres, CRAWL * seconds) > REACH:
             self.guesses.append(row)
-            self._guessed = 0.0
 
     @property
     def lags(self) -> bool:
@@ -60,6 +62,7 @@ class WheelWatch:
         return self._late > max(self._metres / 2, NEAR)
 
 
-def _fixes_position(information: Matrix3) -> bool:
+def fixes_position(information: Matrix3) -> bool:
     """Whether a match tells more than a guess does, in every direction."""
-    return bool(np.linalg.eigvalsh(np.reshape(information, (3, 3))[:2, :2])[0] * FREE_STD**2 > 1)
+    xx, xy, yy = information[0], information[1], information[4]
+    return ((xx + yy) / 2 - math.hypot((xx - yy) / 2, xy)) * FREE_STD**2 > 1

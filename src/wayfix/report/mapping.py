@@ -22,6 +22,7 @@ DOUBTS = {
     "weak_loops": ("weak loop", "diamond-open"),
     "blind_steps": ("after a blind stretch", "triangle-up-open"),
     "guessed_steps": ("distance guessed", "triangle-down-open"),
+    "unchecked": ("distance by odometry alone", "hexagon-open"),
     "jumps": ("leap", "x"),
 }
 CLEAR, WALL = "rgba(0,0,0,0)", "#32363c"

@@ -14,6 +14,7 @@ from wayfix.jobs.result import concluded, paths_among
 from wayfix.mapping.finishing import finish
 from wayfix.mapping.slam import Slam
 from wayfix.mapping.targets import Target
+from wayfix.mapping.views import SHORTEST
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.numerics.matrix3 import round_covariance
 from wayfix.settings.file import SettingsSource, resolve
@@ -72,7 +73,10 @@ class Mapper:
         """The map of all scans so far, with a pose for each. More scans may follow."""
         names = ", ".join(self._names)
         if self._slam.is_empty:
-            raise InputError(f"{names}: no scan has enough returns to draw; check the laser's topic and range limits")
+            raise InputError(
+                f"{names}: no scan has enough returns to draw; check the laser's topic and range limits (returns "
+                f"within {SHORTEST:g} m are left out unless --min-range is given)"
+            )
         track = self._slam.solve()
         if not track.views:
             raise InputError(

@@ -9,6 +9,7 @@ from wayfix.mapping.finishing import FinishedMap
 from wayfix.mapping.local import LENGTH
 from wayfix.mapping.revision import patches
 from wayfix.registration.likelihood import CROWD, FOREIGN
+from wayfix.registration.surfels import REACH
 from wayfix.typedefs import Array
 
 NAMED = 5
@@ -34,6 +35,12 @@ def describe(built: FinishedMap, names: list[str]) -> dict[str, Any]:
         "jumps": _places(built, _spaced(track.poses, track.jumps)),
         "blind_steps": _places(built, track.blind_steps),
         "guessed_steps": _places(built, _spaced(track.poses, track.guessed_steps)),
+        "unchecked": [
+            place | {"metres": one.metres, "error": one.error}
+            for one in track.unchecked
+            for place in _places(built, [(one.first + one.last) // 2])
+            if one.error > REACH / 2
+        ],
         "moved": track.moved,
     }
     if built.revision:
@@ -62,6 +69,7 @@ def _describe_log(built: FinishedMap, index: int, name: str) -> dict[str, Any]:
         "placed": True,
         "start": track.poses[rows[0]].tolist(),
         "distance": track.distances[index],
+        "odometry_scale": track.odometry_scales[index],
         "against_odometry": bool(track.against_odometry[index]),
         "slow_odometry": track.slow_odometry[index],
     } | agreement
@@ -111,7 +119,7 @@ def _doubts(summary: dict[str, Any]) -> Iterator[str]:
     if summary["open_loops"]:
         yield f"A loop may have stayed open {near(summary['open_loops'])}: the scans also fit an earlier place."
     if summary["weak_loops"]:
-        yield f"A loop was closed on weak evidence {near(summary['weak_loops'])}, where places look alike."
+        yield f"A loop was closed or a log joined on weak evidence {near(summary['weak_loops'])}: places look alike."
     if summary["blind_steps"]:
         yield (
             f"The laser saw too little on the way to {near(summary['blind_steps']).removeprefix('near ')}, so only "
@@ -119,8 +127,14 @@ def _doubts(summary: dict[str, Any]) -> Iterator[str]:
         )
     if summary["guessed_steps"]:
         yield (
-            f"Distances are a guess {near(summary['guessed_steps'])}: there is no odometry, and the walls are bare. "
-            "The map may be too short or too long there."
+            f"Distances are a guess {near(summary['guessed_steps'])}: there is no odometry, and the walls are bare "
+            "or hidden. The map may be too short or too long there."
+        )
+    if unchecked := summary["unchecked"]:
+        metres, error = sum(one["metres"] for one in unchecked), max(one["error"] for one in unchecked)
+        yield (
+            f"Only odometry gives {metres:.0f} m of the way {near(unchecked)}, as the walls there are bare or out of "
+            f"reach. The map may be about {error:.1f} m too short or too long there."
         )
     if summary["jumps"]:
         yield (
