@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pomdp_cases import ROVER, RandomNetwork
+from scipy import sparse
 
 from wayfix import POMDP, InputError, load_pomdp, solve
 from wayfix.pomdp import blocks, lower, sawtooth
@@ -78,6 +79,26 @@ def test_a_flat_model_s_blocks_are_found_whatever_the_order_of_its_states():
     assert shuffled.lower_bound == pytest.approx(plain.lower_bound, abs=0.05)
     earned = shuffled.policy.simulate(2000)
     assert abs(earned.mean - shuffled.lower_bound) < earned.high - earned.low
+
+
+@pytest.mark.parametrize("row", [2, 150])
+def test_a_wide_floor_with_no_small_blocks_soon_has_a_policy_that_earns_its_bound(row):
+    """A torus of 22,500 cells with prizes here and there. Moves slip, and the sensor reads a colour that many share."""
+    random, cells = np.random.default_rng(0), np.arange(150**2)
+
+    def likeliest_first(columns, width):
+        return sparse.csr_array(
+            (np.repeat([0.8, 0.1, 0.1], len(cells)), (np.tile(cells, 3), np.ravel(columns) % width))
+        )
+
+    steps, colours = [1, row, -1, -row], random.integers(8, size=len(cells))
+    moves = [likeliest_first([cells + steps[(a + side) % 4] for side in (0, 1, -1)], len(cells)) for a in range(4)]
+    sensor = likeliest_first([colours, colours + 1, colours - 1], 8)
+    prizes = np.tile(random.random((len(cells), 1)) < 0.05, 4)
+    result = solve(POMDP(moves, [sensor] * 4, prizes, 0.95, start=cells == 0), settings=rounds(24))
+    blind = result.history[1:4, 1].max()
+    assert result.lower_bound > 2 * blind
+    assert result.policy.simulate(100, steps=150).high > result.lower_bound
 
 
 def test_with_no_time_to_search_the_declared_blocks_serve(load_text, monkeypatch):

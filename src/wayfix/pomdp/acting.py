@@ -7,7 +7,7 @@ import numpy as np
 
 from wayfix.filters.discrete.bayes import condition
 from wayfix.numerics.bundle import Bundle
-from wayfix.numerics.compiled import kernel, lean_kernel
+from wayfix.numerics.compiled import helper, kernel, lean_kernel
 from wayfix.pomdp.beliefs import Rows, SparseBelief, Tables, clear, highest, pick, predict, rows_of, sample, signed
 from wayfix.pomdp.model import MDP, POMDP
 from wayfix.pomdp.stages import Stage
@@ -109,15 +109,20 @@ def choose(table: VectorTable, step: int, states: Array, weights: Array, scores:
     count = table.first[step * table.observed + observed + 1] - first
     origin, scores = first * table.hidden - observed * table.hidden * count, scores[:count]
     clear(scores)
-    # Two states a pass, so that each sum is loaded and stored half as often.
-    for i in range(0, len(states), 2):
-        last = min(i + 1, len(states) - 1)
-        one, other = np.uint64(origin + states[i] * count), np.uint64(origin + states[last] * count)
-        weight, other_weight = weights[i], weights[last] * (last - i)
+    for i in range(0, len(states), 4):  # four a pass, so that each sum is loaded and stored less often
+        (a, wa), (b, wb) = _term(states, weights, i, origin, count), _term(states, weights, i + 1, origin, count)
+        (c, wc), (d, wd) = _term(states, weights, i + 2, origin, count), _term(states, weights, i + 3, origin, count)
         for j in range(np.uint64(count)):
-            scores[j] += weight * columns[one + j] + other_weight * columns[other + j]
+            scores[j] += wa * columns[a + j] + wb * columns[b + j] + wc * columns[c + j] + wd * columns[d + j]
     best = highest(scores)
     return table.actions[first + best], scores[best]
+
+
+@helper
+def _term(states: Array, weights: Array, i: int, origin: int, count: int) -> tuple[np.uint64, float]:
+    """Where the values of a belief's state i begin, and its weight, which is 0 past the last."""
+    last = min(i, len(states) - 1)
+    return np.uint64(origin + states[last] * count), weights[last] * (i == last)
 
 
 @kernel

@@ -78,6 +78,8 @@ class Anytime(Solver):
         below.meter[0] = above.meter[0] = meter[0]
         while self.upper - self.lower > self.precision:
             self._share_news(below, above)
+            if below.is_proving and not below.proof_work:  # until the first proof ends, there is no policy to save
+                above.meter["work"] = self.allowed
             ended = in_threads(lambda side: next(side, True), sides, self.threads)
             self.lower = below.proved.value + self.offset
             self.upper = min(self.upper, float(above.start_values.sum()) + self.offset)
@@ -116,13 +118,13 @@ class Anytime(Solver):
         """Find the first bounds and the blocks. Each step leaves bounds that hold, since a large model takes rounds."""
         model, starts = self.model, start_beliefs(self.model)
         dynamics = mdp.dynamics_of(model)
-        for first, values, work in mdp.blind(dynamics):
+        for first, values, work in mdp.blind(dynamics, self.precision):
             at_start = (values * model.start).sum(1)
             if at_start.max() >= self.lower:
                 best = int(at_start.argmax())
                 self.blind_action, self.blind, self.lower = first + best, values[best].copy(), float(at_start[best])
             yield from spend(meter, work)
-        for q, gap, entries in mdp.rough_brackets(dynamics):
+        for q, gap, entries in mdp.rough_brackets(dynamics, self.precision):
             at_start = np.add.reduceat(q[:, starts.indices] * starts.data, starts.indptr[:-1], axis=1)
             self.upper = min(self.upper, float(at_start.max(0).sum()) + gap)
             yield from spend(meter, 2 * entries)

@@ -134,10 +134,10 @@ def sample(rows: Rows, row: int, draw: float) -> int:
 @lean_routine
 def highest(values: Array) -> int:
     """`argmax`, which takes far longer to compile."""
-    best = 0
+    best, top = 0, values[0]
     for i in range(len(values)):
-        if values[i] > values[best]:
-            best = i
+        if values[i] > top:
+            best, top = i, values[i]
     return best
 
 

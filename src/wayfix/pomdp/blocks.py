@@ -119,13 +119,17 @@ def _root(sets: Array, state: int) -> int:
 
 @lean_routine
 def _enqueue(partition: _Partition, root: int) -> None:
+    """A new state goes first. Otherwise a large set would be passed over again for each step that it spreads."""
     sets, queue = partition.sets, partition.queue[0]
-    if not sets[root].queued:
-        if queue.first < 0:
-            queue.first = root
-        else:
-            sets[queue.last].next_queued = root
-        sets[root].queued, sets[root].next_queued, queue.last = 1, -1, root
+    if sets[root].queued:
+        return
+    sets[root].queued, sets[root].next_queued = 1, -1
+    if queue.first < 0:
+        queue.first = queue.last = root
+    elif sets[root].size == 1:
+        sets[root].next_queued, queue.first = queue.first, root
+    else:
+        sets[queue.last].next_queued, queue.last = root, root
 
 
 @lean_routine
@@ -143,13 +147,16 @@ def _unite(partition: _Partition, one: int, other: int) -> None:
 
 @lean_kernel
 def _merge_successors(model: Tables, partition: _Partition, meter: Array) -> None:
-    """For each queued set and action, unite the states reached that can give the same observation."""
+    """For each queued set and action, unite the states reached that can give the same observation.
+
+    One that has since joined another set is taken as its root alone, so that exploring does not wait for that set.
+    """
     (actions, states), sets, queue = model.rewards.shape, partition.sets, partition.queue[0]
     transitions, sensor = model.transitions, model.sensor
     while queue.first >= 0 and has_time(meter):
         root = queue.first
         queue.first, sets[root].queued = sets[root].next_queued, 0
-        for action in range(actions if sets[root].parent == root else 0):
+        for action in range(actions):
             queue.stamp += 1
             state, base, work = root, action * states, 0
             while state >= 0:
@@ -168,7 +175,7 @@ def _merge_successors(model: Tables, partition: _Partition, meter: Array) -> Non
                             witness.stamp, witness.state = queue.stamp, target
                         elif found.parent != sets[witness.state].parent:
                             _unite(partition, witness.state, target)
-                state = sets[state].next
+                state = sets[state].next if sets[root].parent == root else -1
             meter[0].work += work
 
 

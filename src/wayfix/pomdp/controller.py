@@ -25,6 +25,8 @@ from wayfix.typedefs import Array
 MAX_WORK = 4e9
 TIME_CONSTANTS = 20
 """Sweeps end after this many times 1 / (1 - discount), by when any error has all but gone."""
+FEWEST_STEPS = 200
+"""That a controller is followed for, however low the discount: a robot runs on after its rewards cease to count."""
 _UNMET, _NEW, _MET = 0, 1, 2
 _CHANGE = np.dtype([("least", float), ("most", float)])
 
@@ -73,7 +75,10 @@ class Evaluation:
         α ≤ Hα, whatever they were before. So they may come from extrapolation.
         """
         space, nodes, meter = self.space, self.graph.nodes, self.space.meter
-        pairs = yield from self._pairs_met()
+        discount, ceiling = space.model.discount, space.model.rewards.max() / (1 - space.model.discount)
+        # What lies so many steps ahead counts for less than the tolerance, even if it is left at the floor.
+        steps = np.log(tolerance / max(ceiling - floor, tolerance)) / np.log(max(discount, np.finfo(float).tiny))
+        pairs = yield from self._pairs_met(max(int(steps) + 1, FEWEST_STEPS))
         first = np.searchsorted(pairs, self.graph.first)
         counts, at_start = np.diff(first), np.searchsorted(pairs, self.at_start)
         places = pairs - np.repeat(self.graph.first[:-1], counts)
@@ -83,12 +88,11 @@ class Evaluation:
             Rows(first, states, before),
             replace(self.graph, order=self.graph.order[counts[self.graph.order] > 0]),
         )
-        nodes, first, vectors = nodes[counts > 0], np.unique(first).astype(np.uint32), np.empty(graph.first[-1])
+        nodes, first, vectors = nodes[counts > 0], np.unique(first).astype(np.uint32), np.full(graph.first[-1], floor)
         vectors[pairs] = before
         yield from spend(meter, 200_000 + len(vectors) + 15 * len(pairs))
 
-        discount, limit = space.model.discount, meter[0]["work"] + MAX_WORK
-        reach, least_error = discount / (1 - discount), np.inf
+        reach, least_error, limit = discount / (1 - discount), np.inf, meter[0]["work"] + MAX_WORK
         change, anderson = np.zeros(1, _CHANGE), Anderson(len(pairs))
         for _ in range(int(TIME_CONSTANTS / (1 - discount))):
             change.fill(0)
@@ -107,15 +111,15 @@ class Evaluation:
                 vectors[pairs] = before
             yield from spend(meter, 40_000 + (3 + anderson.memory) * len(pairs))
 
-    def _pairs_met(self) -> Generator[None, None, Array]:
-        """The pairs of node and state that a run from the start can meet."""
+    def _pairs_met(self, steps: int) -> Generator[None, None, Array]:
+        """Pairs of node and state: all that a run from the start can meet in its first `steps`, and perhaps more."""
         space, graph = self.space, self.graph
         marks, waiting = np.zeros(graph.first[-1], np.uint8), np.zeros(len(graph.nodes), bool)
         marks[self.at_start], waiting[self.roots] = _NEW, True
         space.spare.weights.fill(1)
-        while waiting.any():
+        while waiting.any() and (steps := steps - 1) >= 0:
             yield from resume(space.meter, len(graph.order), partial(_reach, space, graph, marks, waiting))
-        return np.flatnonzero(marks)
+        return np.flatnonzero(marks == _MET)
 
 
 @lean_kernel

@@ -119,9 +119,9 @@ class Exact(Solver):
     def _infinite(self) -> Iterator[int]:
         model, reach = self.model, self.model.discount / (1 - self.model.discount)
         dynamics, belief = mdp.dynamics_of(model), np.empty(model.states)
-        vectors = np.vstack(list({first: values for first, values, _ in mdp.blind(dynamics)}.values()))
+        vectors = np.vstack(list({first: values for first, values, _ in mdp.blind(dynamics, self.precision)}.values()))
         self.stages = [split(vectors, np.arange(model.actions), model.vector_length)]
-        ((q, gap, _),) = deque(mdp.rough_brackets(dynamics), maxlen=1)
+        ((q, gap, _),) = deque(mdp.rough_brackets(dynamics, self.precision), maxlen=1)
         self.lower, self.upper = self._at_start(vectors), self._at_start(q) + gap
         loss, gap = self.precision * (1 - model.discount) / 5, np.inf
         while gap > self.precision:

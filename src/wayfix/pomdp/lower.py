@@ -16,7 +16,7 @@ from wayfix.pomdp.pool import VECTOR, VectorSource, best_vectors, new_pool
 from wayfix.pomdp.stages import merged_rows
 from wayfix.typedefs import Array
 
-MAX_POLICY_NUMBERS, LEAST_POLICY_VECTORS = 15_000_000, 4
+MAX_POLICY_NUMBERS, LEAST_POLICY_VECTORS = 10_000_000, 4
 """A policy is kept to this many values, unless that would leave fewer vectors."""
 MAX_PATH_NUMBERS = 2_000_000
 FIRST_DEPTH, MAX_DEPTH = 30, 400

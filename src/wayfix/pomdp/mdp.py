@@ -24,8 +24,6 @@ SWEEPS_A_BRACKET = 20
 """A bracket costs a few sweeps, so the rounds between repeat the last one."""
 BOUND_SWEEPS, BOUND_ENTRIES = 200, 200_000_000
 """For a POMDP's first bounds, value iteration ends once it has swept this often and visited this many entries."""
-BOUND_PRECISION = 1e-7
-"""Or once it is within this share of the largest reward."""
 CHAIN_STATES = 100_000
 """The blind policies of a model with fewer states are evaluated several at once."""
 
@@ -112,13 +110,8 @@ def value_iteration(model: Dynamics, precision: float) -> Iterator[Bracket]:
     Sweeps run in place, forwards and backwards in turn, and pass over runs of states whose successors have not
     moved: news of a goal crosses many states in a sweep, and costs nothing where it has yet to arrive.
     """
-    transitions, (actions, states) = rows_of(model.transitions), model.rewards.shape
-    runs, entries = -(-states // RUN), model.transitions.nnz
-    sources = np.repeat(np.tile(np.arange(states, dtype=np.int32) // RUN, actions), np.diff(transitions.first))
-    targets = model.transitions.indices // RUN
-    new = np.append(True, (sources[1:] != sources[:-1]) | (targets[1:] != targets[:-1]))
-    predecessors = rows_of(sparse.csr_array((np.ones(new.sum()), (targets[new], sources[new])), (runs, runs)))
-    del sources, targets, new
+    transitions, predecessors = rows_of(model.transitions), _predecessors(model)
+    states, runs, entries = model.rewards.shape[1], len(predecessors.first) - 1, model.transitions.nnz
     values = np.full(states, model.rewards.max(0).min() / (1 - model.discount))
     progress = _Progress(values, np.ones(runs, bool), np.zeros(runs), predecessors)
     least_drift, visited, per_run = precision * (1 - model.discount) / 2, 0, -(-entries // runs)
@@ -134,6 +127,16 @@ def value_iteration(model: Dynamics, precision: float) -> Iterator[Bracket]:
             return
         if settled:
             progress.stale[:], least_drift = True, 0.0
+
+
+def _predecessors(model: Dynamics) -> Rows:
+    """For each run of states, the runs that lead to it."""
+    moves, (actions, states) = model.transitions, model.rewards.shape
+    rows, runs = actions * states, -(-states // RUN)
+    own = np.tile(np.arange(states, dtype=np.int32) // RUN, actions)
+    members = sparse.csc_array((np.ones(rows), own, np.arange(rows + 1, dtype=np.int32)), (runs, rows))
+    reached = sparse.csr_array((moves.data, moves.indices // RUN, moves.indptr), (rows, runs))
+    return rows_of((members.tocsr() @ reached).T.tocsr())
 
 
 def policy_iteration(model: Dynamics, precision: float) -> Iterator[Bracket]:
@@ -161,16 +164,16 @@ def backward_induction(model: Dynamics, horizon: int) -> list[Array]:
     return stages[::-1]
 
 
-def rough_brackets(model: Dynamics) -> Iterator[Bracket]:
+def rough_brackets(model: Dynamics, precision: float) -> Iterator[Bracket]:
     """Value iteration with bounded work. Each `q + gap` is no lower than its own backup, and so above the optimum."""
     left = max(BOUND_ENTRIES, BOUND_SWEEPS * model.transitions.nnz)
-    for found in value_iteration(model, BOUND_PRECISION * float(max(model.rewards.max(), -model.rewards.min()))):
+    for found in value_iteration(model, precision / 2):  # half for each of a POMDP's two bounds
         yield found
         if (left := left - found.entries) < 0:
             return
 
 
-def blind(model: Dynamics) -> Iterator[tuple[int, Array, int]]:
+def blind(model: Dynamics, precision: float) -> Iterator[tuple[int, Array, int]]:
     """Ever better values (count, states) that repeating an action for ever is sure to earn, a few actions at a time.
 
     Each comes with the first of those actions, and the work that it took.
@@ -183,7 +186,7 @@ def blind(model: Dynamics) -> Iterator[tuple[int, Array, int]]:
         offsets = np.repeat(np.arange(count, dtype=np.int32) // states * states, np.diff(rows.indptr))
         chain = sparse.csr_array((rows.data, rows.indices + offsets, rows.indptr), (count, count))
         rewards = model.rewards[first : first + together].reshape(1, count)
-        for q, _, entries in rough_brackets(Dynamics(chain, rewards, model.discount)):
+        for q, _, entries in rough_brackets(Dynamics(chain, rewards, model.discount), precision):
             yield first, q.reshape(-1, states), 4 * entries
 
 

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from wayfix.numerics.bundle import Bundle
-from wayfix.numerics.compiled import lean_routine
+from wayfix.numerics.compiled import helper, lean_routine
 from wayfix.numerics.tiles import ROWS_AT_ONCE
 from wayfix.pomdp.beliefs import SparseBelief, Tables, predict, signed
 from wayfix.pomdp.blocks import Blocks
 from wayfix.pomdp.meter import new_meter
 from wayfix.typedefs import Array
+
+CACHED_STATES = 20_000
+"""Past this many, one action's tables outgrow the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -102,23 +105,37 @@ def step_back(space: SolverWorkspace, action: int, states: Array, vectors: Array
 
     α_o begins in `vectors` at `space.cursors[o]`, and its values lie `stride` apart.
     """
-    model, ahead, starts = space.model, space.dense, space.cursors
-    (first, targets, probabilities), (rows, observations, likelihoods) = model.transitions, model.sensor
+    model, ahead, (first, targets, probabilities) = space.model, space.dense, space.model.transitions
     base, one, count, work = np.uint64(action * len(ahead)), np.uint64(1), 0, 0
+    if 2 * len(states) > max(len(ahead), CACHED_STATES):  # so take the states that are reached in memory's order
+        for i in range(len(states)):
+            for k in range(first[base + states[i]], first[base + states[i] + one]):
+                ahead[targets[k]] = 1
+        for state in range(np.uint64(len(ahead))):
+            if ahead[state]:
+                ahead[state], entries = _on_arrival(space, base + state, space.blocks.place[state] * stride, vectors)
+                space.reached[count], count, work = state, count + (ahead[state] != 0), work + entries
     for i in range(len(states)):
         total, row = 0.0, base + states[i]
         for k in range(first[row], first[row + one]):
             target, work = targets[k], work + 1
             value = ahead[target]
             if value == 0:
-                place = np.uint64(space.blocks.place[target] * stride)
-                for m in range(rows[base + target], rows[base + target + one]):
-                    value += likelihoods[m] * vectors[starts[observations[m]] + place]
-                    work += 1
+                value, entries = _on_arrival(space, base + target, space.blocks.place[target] * stride, vectors)
                 ahead[target], space.reached[count] = value, target
-                count += value != 0
+                count, work = count + (value != 0), work + entries
             total += probabilities[k] * value
         values[i] = model.rewards[action, states[i]] + model.discount * total
     for i in range(count):
         ahead[space.reached[i]] = 0
     space.meter[0].work += 50 + 3 * len(states) + work
+
+
+@helper
+def _on_arrival(space: SolverWorkspace, row: int, place: int, vectors: Array) -> tuple[float, int]:
+    """Σ O(a, s', o) α_o(s') over a row of the sensor, and how many terms that has."""
+    (first, observations, likelihoods), value = space.model.sensor, 0.0
+    low, high = first[row], first[row + np.uint64(1)]
+    for k in range(low, high):
+        value += likelihoods[k] * vectors[space.cursors[observations[k]] + np.uint64(place)]
+    return value, signed(high - low)

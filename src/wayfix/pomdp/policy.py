@@ -66,13 +66,13 @@ class Policy:
             if not kept.any():
                 raise InputError(f"the belief rules out {observed}")
             states, weights = states[kept], weights[kept] / weights[kept].sum()
-        self._belief, self.step = SparseBelief(states, weights), 0
+        self._belief, self.step = (states, weights), 0
 
     @property
     def belief(self) -> Array:
         """The probability of each state."""
         belief = np.zeros(self.model.states)
-        belief[self._belief.states] = self._belief.weights
+        np.put(belief, *self._belief)
         return belief
 
     def marginals(self) -> dict[str, dict[str, float]]:
@@ -111,7 +111,7 @@ class Policy:
             raise InputError(f"observation {what} cannot follow action {action} from the present belief")
         if count < 0:
             raise InputError(f"{self._observed_names()} may now have several values; give that by observed=...")
-        self._belief = SparseBelief(tracker.belief.states[:count].copy(), tracker.belief.weights[:count].copy())
+        self._belief = tracker.belief.states[:count].copy(), tracker.belief.weights[:count].copy()
         self.step += 1
 
     def simulate(

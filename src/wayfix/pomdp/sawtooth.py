@@ -24,7 +24,7 @@ from wayfix.pomdp.beliefs import (
 )
 from wayfix.typedefs import Array
 
-MAX_NUMBERS = 10_000_000
+MAX_NUMBERS = 6_000_000
 """In the points' beliefs, and again in their bounds."""
 NEARLY_FULL = 0.9
 """The share of those at which the less used points are dropped."""

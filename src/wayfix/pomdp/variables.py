@@ -15,6 +15,7 @@ MAX_CHOICES = 2000
 """The most names that a message searches for a likely one."""
 Choice = int | str | Mapping[str, int | str]
 """A number, a name, or a value for each variable."""
+_WHOLE = int, np.integer
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +105,7 @@ class Factoring(NamedTuple):
 
 def number_of(kind: str, given: Choice | None, names: Sequence[str] | None, count: int) -> int:
     """The number of one of `count` things, which may have `names`."""
-    if isinstance(given, int | np.integer) and 0 <= given < count:
+    if isinstance(given, _WHOLE) and 0 <= given < count:
         return int(given)
     if isinstance(names, JointValues) and isinstance(given, str | Mapping):
         return names.number(kind, given)
