@@ -9,7 +9,7 @@ from wayfix.settings.localize import MotionSettings
 from wayfix.typedefs import Array
 
 WINDOW = 0.1  # seconds over which speeds are compared
-REACH = 0.5  # seconds either way; `setup_check.find_clock_offset` finds larger offsets
+REACH = 0.5  # seconds either way; `odometry_check.clock_offset` finds larger offsets
 MOST_DISORDER = 0.005
 STEADY = "the robot's speed changed too little"
 

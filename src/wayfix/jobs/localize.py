@@ -180,7 +180,7 @@ def localize(
 
     errors = _errors(run, truth) if truth else None
     matcher = ScanMatcher(walls_of(grid), settings.laser)
-    findings = check_setup(run, scans, matcher, settings.log.clock_offset)
+    findings = check_setup(run, scans, matcher, settings)
     if truth and errors:
         frame, left = errors.rigid_offset()
         where = "{:.3f},{:.3f},{:.4f}".format(*frame)

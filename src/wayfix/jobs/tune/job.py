@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from wayfix.calibration.clock_fit import REACH, fit_clock_offset
 from wayfix.calibration.laser_fit import fit_laser, held_out_likelihood
 from wayfix.calibration.matched_track import MatchedTrack, Measured, Measurements, held_rows, joined, match_track
+from wayfix.calibration.odometry_check import clock_offset
 from wayfix.calibration.odometry_fit import fit_calibration, fit_noise, held_out_errors
-from wayfix.calibration.setup_check import find_clock_offset
+from wayfix.calibration.setup_check import motions_of
 from wayfix.console import notices
 from wayfix.core.scans import LaserLog
 from wayfix.core.trajectory import Trajectory
@@ -109,7 +110,7 @@ class _Bench:
                 self._logs = [other for other in self._logs if other is not entry]
                 continue
             tracks.append(track)
-            offsets.append(find_clock_offset(result.run) or 0.0)
+            offsets.append(clock_offset(motions_of(result.run)) or 0.0)
             if result.errors:
                 errors.append(result.errors.position[np.isin(result.errors.t, result.t[held_rows(len(result.t))])])
         if not tracks:
