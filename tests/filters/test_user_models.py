@@ -110,7 +110,7 @@ def test_a_model_that_does_not_compile_is_named():
 
 def test_with_no_noise_the_ukf_is_dead_reckoning():
     random, pose = np.random.default_rng(0), (1.0, 2.0, 3.0)
-    ours = make_filter(Motion(velocity_motion, POSE, noise=np.zeros(3)), Gaussian(pose, 0))
+    ours = make_filter(Motion(velocity_motion, POSE, noise=np.zeros(3), constants=[0, 0]), Gaussian(pose, 0))
     for speed, turn_rate, dt in random.uniform(0, 1, (200, 3)):
         pose = drive(*pose, speed * dt, turn_rate * dt)
         ours.predict(dt, [speed, turn_rate, 1, 1, 1])

@@ -143,6 +143,48 @@ def test_it_says_so_and_recovers_when_odometry_drops_out(how):
     assert "Sightings contradicted the odometry" in run.lines()[-2]
 
 
+def truck(seed, seconds):
+    """At 5 m/s past a pole every 25 m. A sensor 1.5 m ahead sees them at 5 Hz, and often only one."""
+    random, t = np.random.default_rng(seed), np.arange(0, seconds, 0.05)
+    speed, turn_rate = 5 + np.sin(t / 7), 0.12 * np.sin(t / 4 + seed)
+    poses = [(0.0, 0.0, 0.0)]
+    for distance, turn in 0.05 * np.column_stack([speed, turn_rate])[:-1]:
+        poses.append(drive(*poses[-1], distance, turn))
+    poses = np.array(poses)
+    beside = poses[50::100].T
+    x, y, _ = compose(beside, (0, random.choice([-7, 7], beside.shape[1]), 0))
+    ranges, bearings = range_bearing(np.array(compose(poses[::4].T, (1.5, 0, 0)))[..., None], x, y)
+    rows, seen = visible = np.nonzero((ranges < 30) & (np.abs(wrap(bearings)) < 1.2))
+    readings = random.normal(ranges[visible], 0.15), random.normal(wrap(bearings[visible]), 0.01)
+    odometry = np.column_stack([t, random.normal(speed, 0.1), random.normal(turn_rate, 0.01)])
+    places = {str(name): place for name, place in enumerate(zip(x, y, strict=True))}
+    sightings = np.column_stack([t[4 * rows], *readings])
+    return wayfix.LandmarkLog(odometry, sightings, seen.astype(str), places, wayfix.Trajectory(t, poses))
+
+
+@cache
+def learned_truck():
+    return wayfix.landmarks(truck(0, 120), start=(0, 0, 0))
+
+
+def test_a_truck_is_as_unsure_as_the_mount_of_its_sensor():
+    run = learned_truck()
+    assert run.settings.landmarks.sensor_x == pytest.approx(1.5, abs=0.1)
+    assert 0.01 < run.settings.landmarks.lasting_std < 0.15
+    assert run.summary["inside_95"] > 0.9
+
+
+@pytest.mark.parametrize("share", [0, 0.85, 1.15])
+def test_a_truck_whose_odometry_errs_soon_stops_tracking(share):
+    log = truck(1, 70)
+    log.odometry[600:900, 1] *= share
+    run = wayfix.landmarks(log, settings=learned_truck().settings)
+    fooled = 0.05 * ((run.status == "tracking") & (errors_of(run) > 1)).sum()
+    print(f"odometry at {share} of the speed: tracking while over 1 m off for {fooled:.1f} s")
+    assert fooled < 2.5
+    assert (run.status[run.t > 60] == "tracking").all()
+
+
 def test_a_real_robot_recovers_from_a_dropout(data):
     run = wayfix.landmarks(without_odometry(real(data, 5).log, 500, 520), start=real(data, 5).log.truth.poses[0])
     errors, since = errors_of(run), run.t - run.t[0]

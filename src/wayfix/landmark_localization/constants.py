@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from wayfix.filters.learning import learn
-from wayfix.filters.schedule import Estimates
+from wayfix.filters.kalman.imm import ModeEstimates
+from wayfix.filters.learning import Learned, learn
 from wayfix.landmark_localization.drive import COARSE_STEP, Drive
-from wayfix.landmark_localization.filter import CLUTTER, USUAL_MEMORY, estimate, failure_chances
+from wayfix.landmark_localization.filter import CLUTTER, USUAL_MEMORY, WORKING, estimate
 from wayfix.settings.landmarks import LandmarkSettings
 from wayfix.typedefs import Array
 
@@ -31,6 +31,9 @@ GENEROUS_NOISE |= dict.fromkeys(["range_std", "range_share_std", "bearing_std"],
 UNCALIBRATED = {name: value for name, (value, _) in IDEAL.items()} | GENEROUS_NOISE
 FAULTS = {"error_memory": 0.0, "lasting_std": 0.0, "sighting_delay": 0.0, "slip_std": 0.5, "slip_yaw_std": 0.5}
 """Constants that are found one by one, and their values if they are not."""
+NEVER_FAILS = {"slip_std": 0.0, "slip_yaw_std": 0.0}
+SMALL_SCENE = 3.0
+"""MOUNT_STD is that of a robot that sees landmarks from so far [m]. One that sees further is as much longer."""
 LEARNING_SIGHTINGS, LEARNING_STEPS = 6000, 20_000
 """Learning stops at whichever of these it meets first, which bounds its time on a long log."""
 LEAST_SIGHTINGS, ROUGH_ROUNDS = 20, 6
@@ -55,23 +58,21 @@ def calibrate(drive: Drive, settings: LandmarkSettings, threads: int | None = No
     if len(drive.sightings) < LEAST_SIGHTINGS:
         return {}
     found = {name: value for name, value in _slips(drive).items() if getattr(settings, name) is None}
-    unneeded: dict[str, float] = {}
+    units = {name: unit for name, (_, unit) in IDEAL.items()} | {"sighting_delay": COARSE_STEP}
+    units["sensor_x"] *= max(1.0, drive.usual_range / SMALL_SCENE)
+    search = partial(learn, signed=units, doubt=2.0, clutter=CLUTTER, tolerance=0.2, threads=threads)
 
-    def runner(sightings: Array) -> tuple[Drive, Callable[..., Estimates]]:
+    def runner(sightings: Array) -> tuple[Drive, Callable[..., ModeEstimates]]:
         end = min(sightings[:LEARNING_SIGHTINGS][-1, 0], sightings[0, 0] + LEARNING_STEPS * COARSE_STEP)
         part, times = Drive(drive.start, drive.odometry, sightings[sightings[:, 0] <= end]), drive.coarse_times()
         times = times[times <= end]
-        return part, lambda **given: estimate(
-            part, times, "ukf", robot_of(settings, **found | unneeded | given, error_memory=0)
-        )
+        return part, lambda **given: estimate(part, times, "ukf", robot_of(settings, **found | given, error_memory=0))
 
-    def fit(sightings: Array) -> dict[str, float]:
-        run, units = runner(sightings)[1], {name: unit for name, (_, unit) in IDEAL.items()}
-        units["sighting_delay"] = COARSE_STEP
-        search = partial(learn, run, signed=units, doubt=2.0, clutter=CLUTTER, tolerance=0.2, threads=threads)
+    def fit(sightings: Array) -> Learned:
+        run = partial(runner(sightings)[1], **unneeded)
         # First under generous noise: with less, the sightings that a wrong scale puts far off would pass for clutter.
-        rough = search({name: value for name, value in guess.items() if name in units}, rounds=ROUGH_ROUNDS)
-        return search(guess | rough)
+        rough = search(run, {name: value for name, value in guess.items() if name in units}, rounds=ROUGH_ROUNDS)
+        return search(run, guess | rough)
 
     memory = USUAL_MEMORY if settings.error_memory is None else settings.error_memory
     if settings.sighting_delay is None:
@@ -79,21 +80,32 @@ def calibrate(drive: Drive, settings: LandmarkSettings, threads: int | None = No
         if found["sighting_delay"]:  # the log shows only the sum of the two
             found |= {"odometry_lag": guess.pop("odometry_lag")} if "odometry_lag" in guess else {}
             guess["sighting_delay"] = found["sighting_delay"]
-    if failure_chances(runner(drive.sightings)[1]()).max() < 0.5:  # then one model learns the same in half the time
-        unneeded |= {"slip_std": 0.0, "slip_yaw_std": 0.0}
+    # If odometry always works, one model learns the same in a third of the time.
+    unneeded = NEVER_FAILS if runner(drive.sightings)[1]().probabilities[:, WORKING].min() > 0.5 else {}
     learned = fit(drive.thinned(2 * memory))
     if settings.error_memory is None:
         part, run = runner(drive.sightings)
-        persist = _errors_persist(part, run(**learned))
-        learned = learned | {"error_memory": memory} if persist else fit(drive.sightings) | {"error_memory": 0.0}
+        if not _errors_persist(part, run(**learned)):
+            learned, memory = fit(drive.sightings), 0.0
+        learned["error_memory"] = memory
     if settings.lasting_std is None:
-        # Errors that persist may never average out, so the position stays as unsure as one usual sighting leaves it.
-        robot, reach = robot_of(settings, **learned), drive.usual_range
-        one = np.linalg.norm([robot.range_std, robot.range_share_std * reach, robot.bearing_std * reach])
-        complete = np.isfinite(drive.sightings).all(1).mean() > 0.5  # or else one of those noises is only a guess
-        learned["lasting_std"] = float(one) if robot.error_memory and complete else 0.0
+        learned["lasting_std"] = _lasting_std(drive, robot_of(settings, **learned), learned.stds)
     floors = {"odometry_lag": 0.0} | dict.fromkeys(["distance_scale", "turn_scale", "range_scale"], 1e-3)
     return {name: float(f"{max(value, floors.get(name, value)):.4g}") for name, value in (found | learned).items()}
+
+
+def _lasting_std(drive: Drive, robot: SimpleNamespace, stds: dict[str, float]) -> float:
+    """The position's error that no number of sightings removes.
+
+    Errors that persist leave it as unsure as one usual sighting does. Sightings place the sensor, so the robot is as
+    unsure as the mount, which the start and the turns tell.
+    """
+    reach = drive.usual_range
+    one = np.linalg.norm([robot.range_std, robot.range_share_std * reach, robot.bearing_std * reach])
+    complete = np.isfinite(drive.sightings).all(1).mean() > 0.5  # or else one of those noises is only a guess
+    mount, start = max(stds.get(name, 0.0) for name in ("sensor_x", "sensor_y")), np.sqrt(drive.start.covariance[0, 0])
+    mount *= start / np.hypot(mount, start) if mount else 0.0
+    return float(np.hypot(one if robot.error_memory and complete else 0.0, mount))
 
 
 def _slips(drive: Drive) -> dict[str, float]:
@@ -102,7 +114,7 @@ def _slips(drive: Drive) -> dict[str, float]:
     return dict(zip(["slip_std", "slip_yaw_std"], stds.tolist(), strict=True))
 
 
-def _rough_delay(run: Callable[..., Estimates]) -> float:
+def _rough_delay(run: Callable[..., ModeEstimates]) -> float:
     """The sightings' likeliest delay, to a coarse step. One step is taken for the robot's lag behind its odometry."""
     delays = np.arange(-LONGEST_DELAY, LONGEST_DELAY + COARSE_STEP, COARSE_STEP)
     terms = (run(sighting_delay=delay).log_likelihoods for delay in delays)
@@ -121,8 +133,9 @@ def implausible(learned: dict[str, float], usual_range: float) -> list[str]:
     return [name for name, (usual, reach) in limits.items() if abs(learned.get(name, usual) - usual) > reach]
 
 
-def _errors_persist(drive: Drive, run: Estimates) -> bool:
+def _errors_persist(drive: Drive, run: ModeEstimates) -> bool:
     """Whether innovations keep their sign from one sighting of a landmark to the next, more than by chance."""
-    signs, repeats = np.sign(np.nan_to_num(run.innovation[run.rows[1]])), drive.gaps < USUAL_MEMORY
+    signs = np.sign(np.nan_to_num(run.innovation[run.rows[1]]))
+    repeats = (drive.gaps < USUAL_MEMORY) & (run.probabilities[run.rows[1], WORKING] > 0.5)
     agreements = signs[repeats] * signs[drive.previous[repeats]]
     return bool((agreements.sum(0) > 3 * np.sqrt(repeats.sum()) + 0.03 * repeats.sum()).any())

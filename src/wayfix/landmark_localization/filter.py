@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wayfix.filters.beliefs import Gaussian
 from wayfix.filters.kalman.filter import KalmanFilter
@@ -13,7 +14,7 @@ from wayfix.filters.schedule import Controls, Estimates, Readings
 from wayfix.geometry.se2 import between, compose
 from wayfix.geometry.space import POSE
 from wayfix.landmark_localization.drive import Drive
-from wayfix.models.landmark import SIGHTING, mounted_sighting, slipping_motion, velocity_motion
+from wayfix.models.landmark import SIGHTING, mounted_sighting, velocity_motion
 from wayfix.models.model import Motion, Sensor
 from wayfix.models.odometry import OdometryModel, calibrated, step_variances
 from wayfix.typedefs import Array
@@ -24,6 +25,9 @@ USUAL_MEMORY = 2.0
 """How long a sighting's error persists, a wrong name included, while the view stays much the same [s]."""
 WORKS_FOR, FAILS_FOR = 14_400.0, 20.0
 """Odometry drops out, or the robot is carried, about once in four hours and for so long [s]."""
+SLIP_SHARE = 0.1
+"""As often and for as long, the wheels slip, and odometry errs by this share of what it does when it has failed."""
+WORKING, SLIPPING, FAILED = range(3)
 NEAR, SURE = 1.0, 0.95
 """A pose is `tracking` if the robot is within so many metres of it with this probability."""
 TRACKING, UNCERTAIN, LOST = range(3)
@@ -38,17 +42,12 @@ class LandmarkTrack:
     covariances: Array
     failed: Array
     """For each pose, the probability that odometry has failed."""
+    status: Array
+    """For each pose, an index into STATUSES."""
     nis: Array
     degrees: Array
     weights: Array
     log_likelihood: float
-
-    @property
-    def status(self) -> Array:
-        """An index into STATUSES. A pose is lost when sightings contradict the odometry, and do not place the robot."""
-        near = -np.expm1(-(NEAR**2) / (self.covariances[:, 0, 0] + self.covariances[:, 1, 1]).clip(1e-12))
-        lost = self.failed * (1 - near) > 0.5
-        return np.select([(1 - self.failed) * near >= SURE, lost], [TRACKING, LOST], UNCERTAIN)
 
 
 def localize(drive: Drive, times: Array, robot: SimpleNamespace, seed: int = 0) -> LandmarkTrack:
@@ -61,14 +60,27 @@ def localize(drive: Drive, times: Array, robot: SimpleNamespace, seed: int = 0) 
         run = estimate(drive, known, "ekf" if robot.filter == "ekf" else "ukf", robot, robot.smooth)
     seen, rows = run.rows[1:]
     poses, covariances = run.mean[rows], run.covariance[rows]
-    failed = failure_chances(run)[rows]
+    chances = np.pad(run.probabilities[rows], [(0, 0), (0, FAILED)])  # with one mode, the others have no chance
+    failed = chances[:, FAILED]
     if robot.filter == "particle":
         _replace_by_particles(drive, known, failed < 0.5, (poses, covariances), robot, seed)
     if (known < wanted).any():
         poses, covariances = _carried(drive, poses, covariances, (known, wanted), robot)
     covariances += robot.lasting_std**2 * np.diag([1.0, 1.0, 0.0])
     fits = run.nis[seen], run.degrees[seen], run.weight[seen]
-    return LandmarkTrack(poses, covariances, failed, *fits, float(run.log_likelihood))
+    status = _status(chances, covariances[:, 0, 0] + covariances[:, 1, 1], robot)
+    return LandmarkTrack(poses, covariances, failed, status, *fits, float(run.log_likelihood))
+
+
+def _status(chances: Array, mean_squares: Array, robot: SimpleNamespace) -> Array:
+    """A pose is lost when sightings contradict the odometry, and do not place the robot.
+
+    What passes for slip may be one wrong sighting that persists, and the pose then strays for as long as that does.
+    """
+    strayed = 2 * (SLIP_SHARE * robot.slip_std) ** 2 * USUAL_MEMORY
+    near, near_if_slipping = (-np.expm1(-(NEAR**2) / (mean_squares + more).clip(1e-12)) for more in (0.0, strayed))
+    tracking = chances[:, WORKING] * near + chances[:, SLIPPING] * near_if_slipping >= SURE
+    return np.select([tracking, chances[:, FAILED] * (1 - near) > 0.5], [TRACKING, LOST], UNCERTAIN)
 
 
 def _replace_by_particles(
@@ -117,29 +129,22 @@ def _reckon(drive: Drive, times: Array, robot: SimpleNamespace) -> Estimates:
     return estimate(replace(drive, sightings=drive.sightings[:0]), times, "ekf", robot)
 
 
-def estimate(drive: Drive, times: Array, method: str, robot: SimpleNamespace, smooth: bool = False) -> Estimates:
+def estimate(drive: Drive, times: Array, method: str, robot: SimpleNamespace, smooth: bool = False) -> ModeEstimates:
     """Filter a drive, for a `robot` that has every constant. `rows` are for the controls, sightings and `times`.
 
-    Two models interact: odometry works, or it has failed and the robot may be going any way.
+    Three models interact: odometry works; the wheels slip; or it has failed, and the robot may be going any way.
     """
-    sources, working = _sources(drive, times, robot), KalmanFilter(_motion(), drive.start, method)
-    slips = [robot.slip_std, robot.slip_yaw_std]
-    if not (len(drive.sightings) and any(slips)):
-        return working.run(*sources, at=times, smooth=smooth)
-    failed = KalmanFilter(
-        Motion(slipping_motion, POSE, noise_per_second=np.eye(3), constants=slips), drive.start, method
-    )
-    modes = IMMFilter.alternating([working, failed], (WORKS_FOR, FAILS_FOR), clutter=CLUTTER)
-    return modes.run(*sources, at=times, smooth=smooth, news=drive.news(USUAL_MEMORY))
+    slips = np.array([robot.slip_std, robot.slip_yaw_std])
+    modes = [(0.0, WORKS_FOR)] + [(SLIP_SHARE, FAILS_FOR), (1.0, FAILS_FOR)] * bool(len(drive.sightings) and any(slips))
+    sizes, durations = np.transpose(modes)
+    filters = [KalmanFilter(_motion(size * slips), drive.start, method) for size in sizes]
+    shares = durations / durations.sum()
+    imm = IMMFilter(filters, [shares] * len(modes), shares, memory=FAILS_FOR, clutter=CLUTTER)
+    return imm.run(*_sources(drive, times, robot), at=times, smooth=smooth, news=drive.news(USUAL_MEMORY))
 
 
-def failure_chances(run: Estimates) -> Array:
-    """For each row of an `estimate`, the probability that odometry has failed."""
-    return run.probabilities[:, 1] if isinstance(run, ModeEstimates) else np.zeros(len(run.t))
-
-
-def _motion() -> Motion:
-    return Motion(velocity_motion, POSE, noise_per_second=np.eye(3))
+def _motion(slips: ArrayLike = (0.0, 0.0)) -> Motion:
+    return Motion(velocity_motion, POSE, noise_per_second=np.eye(3), constants=slips)
 
 
 def _wheels(robot: SimpleNamespace) -> OdometryModel:

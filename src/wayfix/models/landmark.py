@@ -28,31 +28,19 @@ def range_and_bearing(state: Coordinates, landmark: Coordinates) -> Any:
 
 
 @compiled
-def driven(state: Coordinates, dt: float, control: Coordinates, noise: Coordinates) -> Any:
-    """Drive an arc at a speed and turn rate. `noise` is the step's error along, across and in yaw."""
-    x, y, yaw = state
-    x, y, yaw = drive(x, y, yaw, control[0] * dt + noise[0], control[1] * dt + noise[2])
-    return x - noise[1] * np.sin(yaw), y + noise[1] * np.cos(yaw), yaw
-
-
-@compiled
-def velocity_motion(state: Coordinates, dt: float, control: Coordinates, noise: Coordinates) -> Any:
-    """Drive an arc. `control` is speed and turn rate, then the error along, across and in yaw per root second.
-
-    `noise` holds three draws whose variance is dt.
-    """
-    speed, turn_rate, along, across, turning = control
-    return driven(state, dt, (speed, turn_rate), (along * noise[0], across * noise[1], turning * noise[2]))
-
-
-@compiled
-def slipping_motion(
+def velocity_motion(
     state: Coordinates, dt: float, control: Coordinates, noise: Coordinates, constants: Coordinates
 ) -> Any:
-    """As `velocity_motion`, while odometry has failed. `constants` are the added errors of place and of yaw."""
-    speed, turn_rate, along, across, turning = control
-    stds = np.hypot(along, constants[0]), np.hypot(across, constants[0]), np.hypot(turning, constants[1])
-    return velocity_motion(state, dt, (speed, turn_rate, stds[0], stds[1], stds[2]), noise)
+    """Drive an arc. `control` is speed and turn rate, then the error along, across and in yaw per root second.
+
+    `constants` are the errors of place and of yaw that slip adds. `noise` holds three draws whose variance is dt.
+    """
+    place, turning = constants[0] * constants[0], constants[1] * constants[1]
+    along = np.sqrt(control[2] * control[2] + place) * noise[0]
+    across = np.sqrt(control[3] * control[3] + place) * noise[1]
+    turn = np.sqrt(control[4] * control[4] + turning) * noise[2]
+    x, y, yaw = drive(state[0], state[1], state[2], control[0] * dt + along, control[1] * dt + turn)
+    return x - across * np.sin(yaw), y + across * np.cos(yaw), yaw
 
 
 @compiled
@@ -61,7 +49,8 @@ def sighting(state: Coordinates, landmark: Coordinates, constants: Coordinates) 
 
     `landmark` is its x and y.
     """
-    range_scale, range_offset, depth, bearing_offset, bearing_stretch, bearing_bend = constants
+    range_scale, range_offset, depth = constants[0], constants[1], constants[2]
+    bearing_offset, bearing_stretch, bearing_bend = constants[3], constants[4], constants[5]
     distance, bearing = range_bearing(state, landmark[0], landmark[1])
     sin, cos = np.sin(bearing), np.cos(bearing)
     # A camera that judges range by a landmark's height in the picture reports depth: distance * cos(bearing).
@@ -72,7 +61,5 @@ def sighting(state: Coordinates, landmark: Coordinates, constants: Coordinates) 
 @compiled
 def mounted_sighting(state: Coordinates, landmark: Coordinates, constants: Coordinates) -> Any:
     """As `sighting`, for a sensor whose x and y on the base follow the other constants."""
-    x, y, yaw = state
-    optics, (ahead, left) = constants[:-2], constants[-2:]
-    x, y = transform((x, y, yaw), ahead, left)
-    return sighting((x, y, yaw), landmark, optics)
+    x, y = transform(state, constants[6], constants[7])
+    return sighting((x, y, state[2]), landmark, constants)
