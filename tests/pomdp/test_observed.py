@@ -87,9 +87,8 @@ def test_a_wide_floor_with_no_small_blocks_soon_has_a_policy_that_earns_its_boun
     random, cells = np.random.default_rng(0), np.arange(150**2)
 
     def likeliest_first(columns, width):
-        return sparse.csr_array(
-            (np.repeat([0.8, 0.1, 0.1], len(cells)), (np.tile(cells, 3), np.ravel(columns) % width))
-        )
+        places = np.tile(cells, 3), np.ravel(columns) % width
+        return sparse.csr_array((np.repeat([0.8, 0.1, 0.1], len(cells)), places))
 
     steps, colours = [1, row, -1, -row], random.integers(8, size=len(cells))
     moves = [likeliest_first([cells + steps[(a + side) % 4] for side in (0, 1, -1)], len(cells)) for a in range(4)]

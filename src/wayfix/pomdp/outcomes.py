@@ -132,7 +132,7 @@ def step_back(space: SolverWorkspace, action: int, states: Array, vectors: Array
 
 
 @helper
-def _on_arrival(space: SolverWorkspace, row: int, place: int, vectors: Array) -> tuple[float, int]:
+def _on_arrival(space: SolverWorkspace, row: np.uint64, place: int, vectors: Array) -> tuple[float, int]:
     """Σ O(a, s', o) α_o(s') over a row of the sensor, and how many terms that has."""
     (first, observations, likelihoods), value = space.model.sensor, 0.0
     low, high = first[row], first[row + np.uint64(1)]
