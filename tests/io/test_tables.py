@@ -275,3 +275,18 @@ def test_a_cell_far_down_may_be_spelled_in_another_way(table, cell, value):
 def test_a_bad_cell_far_down_is_named(table, cell):
     with pytest.raises(InputError, match=f"line 1002, column x: '{cell}'"):
         table("t,x\n" + "1,2\n" * 1000 + f"2,{cell}\n").numbers("x", -1)
+
+
+def test_a_name_has_one_spelling(tmp_path):
+    path = tmp_path / "names.csv"
+    path.write_text("id,x\n07,1\n7.0,2\nBu\u0308ro,3\nBüro,4\n1.50,5\n,6\n", encoding="utf-8")
+    assert read_table(path).labels("id").tolist() == ["7", "7", "Büro", "Büro", "1.50", ""]
+
+
+def test_between_tabs_a_name_may_hold_spaces_and_numbers(tmp_path):
+    path = tmp_path / "landmarks.tsv"
+    path.write_text("id\tx\ty\npost 1\t2.5\t3\npost 2\t4\t5\n")
+    read = read_table(path)
+    assert (read.labels("id").tolist(), read.numbers("x").tolist()) == (["post 1", "post 2"], [2.5, 4])
+    path.write_text("1\t2 3\t4\n5\t6 7\t8\n")
+    assert read_table(path, header=False).numbers(2).tolist() == [3, 7]

@@ -107,6 +107,7 @@ def test_another_buildings_map(shown, tmp_path):
     wayfix.save_map(draw_world((30, 9), [(3, 2, 4, 7), (9, 0, 10, 4), (15, 5, 26, 6)]), tmp_path / "barn.yaml")
     result = wayfix.localize(as_log(office_tour().scans[:500]), tmp_path / "barn.yaml")
     words = shown(result).inner_text("main")
+    assert words.endswith("from barn.yaml, barn.png.")
     assert "on barn.yaml" in words and "This run cannot tell" in words
     assert not re.search("no lasting disagreement|Where the robot was", words)
     assert all(one["x"] is None for one in result.summary["stretches"] if one["status"] == "lost")

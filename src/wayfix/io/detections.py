@@ -41,7 +41,8 @@ def read_labels(path: FilePath) -> Labels:
     classes: Array | None
     if table.names:
         t, xy, classes = table.times(table.require(*TIME)), _places(table), _words(table, _CLASS)
-        ids, counts = table.text(table.require(*_ID)), table.numbers("counts") > 0 if table.find("counts") else t == t
+        ids = table.labels(table.require(*_ID))
+        counts = table.numbers("counts") > 0 if table.find("counts") else np.ones(len(t), bool)
     else:
         (t, xy, classes), ids, counts = _kitti(table), table.text(_OBJECT), table.numbers(_TRUNCATED) <= 0
     real = ~np.isnan(xy[:, 0])
@@ -49,7 +50,7 @@ def read_labels(path: FilePath) -> Labels:
 
 
 def _words(table: Table, aliases: tuple[str, ...]) -> Array | None:
-    return table.text(name) if (name := table.find(*aliases)) else None
+    return table.labels(name) if (name := table.find(*aliases)) else None
 
 
 def _places(table: Table) -> Array:

@@ -55,8 +55,8 @@ def read_landmark_log(folder: FilePath, robot: int | None = None) -> tuple[Landm
     landmarks = _places(table("Landmark_Groundtruth.dat", 3, 5, "subject, x, y and their deviations"), 0, 1, 2)
     barcodes = table("Barcodes.dat", 2, 2, "subject and barcode")
     # Whatever the header says, a measurement's second column holds a barcode, not a subject.
-    subjects = dict(zip(read_names(barcodes, 1), read_names(barcodes, 0), strict=True))
-    seen = np.array([subjects.get(code, f"barcode {code}") for code in read_names(sightings, 1)])
+    subjects = dict(zip(barcodes.labels(1), barcodes.labels(0), strict=True))
+    seen = np.array([subjects.get(code, f"barcode {code}") for code in sightings.labels(1)])
     truth = None
     if f"robot{robot}_groundtruth.dat" in files:
         poses = _timed(table(f"Robot{robot}_Groundtruth.dat", 4, 4, "time, x, y and yaw"), 1, 2, 3)
@@ -72,7 +72,7 @@ def read_landmarks(path: FilePath, sighted: Collection[str] = ()) -> dict[str, t
     """
     table = read_table(path, names=_ID)
     if column := table.find(*_ID):
-        names = read_names(table, column).astype(str)
+        names = table.labels(column)
         totals, marked = np.isin(np.char.lower(names), _TOTALS), np.char.startswith(names, "#")
         comments = marked & (column == table.names[0]) & (~marked & ~totals).any()
         table = table.where(~(totals | comments) | np.isin(names, list(sighted)))
@@ -92,7 +92,7 @@ def _from_tables(odometry_path: Path, sightings_path: Path, landmarks: Path, tru
     for name, unit in (distance, "m"), (bearing, "rad"):
         sightings.append(table.numbers(name, np.nan, unit) if name else np.full(len(table), np.nan))
     check_radians(table, sightings[2])
-    seen = read_names(table, table.require(*_ID))
+    seen = table.labels(table.require(*_ID))
     places = read_landmarks(landmarks, set(seen.tolist()))
     return LandmarkLog(np.column_stack(odometry), np.column_stack(sightings), seen, places, truth)
 
@@ -101,13 +101,8 @@ def _timed(table: Table, *columns: int) -> Array:
     return np.column_stack([table.times(0), *map(table.numbers, columns)])
 
 
-def read_names(table: Table, column: Column) -> Array:
-    """A column's text, with 07 and 7.0 read as 7."""
-    return np.array([re.sub(r"^0*(\d+)([.,]0*)?$", r"\1", name) for name in table.text(column)])
-
-
 def _places(table: Table, names: Column | None, x: Column, y: Column) -> dict[str, tuple[float, float]]:
-    labels = np.arange(1, len(table) + 1).astype(str) if names is None else read_names(table, names)
+    labels = np.arange(1, len(table) + 1).astype(str) if names is None else table.labels(names)
     points = zip(table.numbers(x, unit="m").tolist(), table.numbers(y, unit="m").tolist(), strict=True)
     places: dict[str, tuple[float, float]] = {}
     for row, (name, point) in enumerate(zip(labels.tolist(), points, strict=True)):

@@ -44,6 +44,7 @@ def named_poses(table: Table) -> Trajectory:
     if (status := table.find("status")) and not (table := table.where(table.text(status) != "lost")):
         raise InputError(f"{table.path}: the status of every pose is lost")
     x, y = (table.numbers(table.require(*names), unit="m") for names in (_X, _Y))
+    t = table.times(table.require(*_TIME), unit="ns" if table.find(_ROSTOPIC_TIME) else None)
     if table.find(*_QUATERNION[3]):
         yaw = _yaw_of(table, [table.require(*names) for names in _QUATERNION])
     else:
@@ -51,7 +52,6 @@ def named_poses(table: Table) -> Trajectory:
         # Radians pass a turn and a half only if they are unwrapped, and then they never jump by half a turn.
         if (wide := np.flatnonzero(np.abs(yaw) > 3 * np.pi)).size and (np.abs(np.diff(yaw)) > np.pi).any():
             table.refuse(column, wide[0], "is too large for radians; if these are degrees, name the column yaw [deg]")
-    t = table.times(table.require(*_TIME), unit="ns" if table.find(_ROSTOPIC_TIME) else None)
     return Trajectory(t, np.column_stack([x, y, yaw]))
 
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import wraps
 from os import PathLike
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from wayfix import __version__
 from wayfix.console import collected_warnings
 from wayfix.io.results import FORMAT_VERSION, publish, write_json
 from wayfix.report.page import Page
@@ -17,6 +19,7 @@ from wayfix.typedefs import Array, FilePath
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
+FOOTER_LETTERS = 300
 P = ParamSpec("P")
 R = TypeVar("R", bound="Result")
 
@@ -76,7 +79,10 @@ class Result(ABC):
     def report(self) -> Page:
         """The page of report.html, which opens with the verdict and the warnings."""
         self.conclude()
-        return self.page().conclude(self.summary["verdict"], self.summary["trusted"], self.summary["warnings"])
+        page = self.page().conclude(self.summary["verdict"], self.summary["trusted"], self.summary["warnings"])
+        names = ", ".join(dict.fromkeys(path.name for path in self.inputs))
+        page.footer = f"Made by wayfix {__version__}" + (f" from {shorten(names, FOOTER_LETTERS)}." if names else ".")
+        return page
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())

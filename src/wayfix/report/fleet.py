@@ -11,7 +11,7 @@ import numpy as np
 
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.report import figure as style
-from wayfix.report.figure import Figure, faded, map_figure
+from wayfix.report.figure import Figure, faded, map_figure, text
 from wayfix.report.page import Link, Page
 from wayfix.report.words import share
 from wayfix.typedefs import Array
@@ -20,7 +20,7 @@ MOST_ROWS, MOST_FIGURES, MOST_GROUPS = 200, 6, 100
 _Form = Callable[[float], str]
 _KNOWN: dict[str, tuple[str, _Form]] = {
     "rmse": ("RMSE [m]", "{:.3f}".format),
-    "seconds_lost": ("lost [s]", "{:,.1f}".format),
+    "seconds_lost": ("time lost [s]", "{:,.1f}".format),
     "tracking": ("tracking", share),
     "fit": ("scan fit", share),
     "duration": ("length [s]", "{:,.0f}".format),
@@ -57,7 +57,7 @@ def fleet_page(
     facts = {name.capitalize(): f"{summary[name]:,}" for name in ("runs", "failed", "doubtful")}
     facts |= {"Worse than before": f"{summary['worse']:,}"} if "worse" in summary else {}
     if "seconds_lost" in summary:
-        facts |= {"Logs run": _time(summary["duration"]), "Time lost": _time(summary["seconds_lost"])}
+        facts |= {"Length of the logs": _time(summary["duration"]), "Time lost": _time(summary["seconds_lost"])}
     page.facts(facts)
 
     numeric = [name for name, column in table.items() if column.dtype != object]
@@ -74,13 +74,20 @@ def fleet_page(
             page.paragraph(f"No robot was ever found on {name}, where {_time(places.seconds_lost)} were lost.")
 
     main = next(iter(shown))
-    values = np.sort(table[main][np.isfinite(table[main])])[::-1]
-    ranking = Figure(f"All runs by {shown[main][0]}", "runs, from the highest", shown[main][0])
-    ranking.layout["xaxis"]["dtick"] = 1 if len(values) < 10 else None
-    page.heading("Across the runs").figures(ranking.points(1 + np.arange(len(values)), values, colour=style.ESTIMATE))
+    page.heading("Across the runs").figures(_ranking(table, main, shown[main][0]))
     if len(labels) > 3:
         _add_groups(page, table, [labels[0], *labels[3:]], shown)
     return page
+
+
+def _ranking(table: Mapping[str, Array], name: str, title: str) -> Figure:
+    rows = np.argsort(-table[name], kind="stable")[: np.isfinite(table[name]).sum()]
+    figure = Figure(f"All runs by {title}", "runs, from the highest", title)
+    figure.layout["xaxis"]["dtick"] = 1 if len(rows) < 10 else None
+    figure.points(1 + np.arange(len(rows)), table[name][rows], colour=style.ESTIMATE, size=7)
+    drawn = rows[figure.traces[-1]["x"] - 1]
+    figure.traces[-1]["text"] = [text(f"{table['input'][row]}, seed {table['seed'][row]}") for row in drawn]
+    return figure
 
 
 def _add_runs(page: Page, table: Mapping[str, Array], shown: Mapping[str, tuple[str, _Form]], folder: Path) -> None:
@@ -104,14 +111,15 @@ def _add_runs(page: Page, table: Mapping[str, Array], shown: Mapping[str, tuple[
 
 
 def _lost_caption(places: LostPlaces) -> str:
-    unplaced = round(places.seconds_lost - sum(places.lost.values()), 1)
-    if not (places.lost or places.uncertain or unplaced):
-        return "No robot lost its way here."
-    caption = "A circle marks where a robot stopped tracking. Its area is the time until it tracked again."
-    return caption + (
-        f" Of the {_time(places.seconds_lost)} lost on this map, {_time(unplaced)} have no place to mark, "
-        "as the robot had not been found."
-    ) * bool(unplaced)
+    said = []
+    if places.lost or places.uncertain:
+        said.append("A circle marks where a robot stopped tracking. Its area is the time until it tracked again.")
+    if unplaced := round(places.seconds_lost - sum(places.lost.values()), 1):
+        said.append(
+            f"Of the {_time(places.seconds_lost)} lost on this map, {_time(unplaced)} have no place to mark, "
+            "as the robot had not been found."
+        )
+    return " ".join(said) or "No robot lost its way here."
 
 
 def _lost_map(name: str, grid: OccupancyGrid, places: LostPlaces) -> Figure:

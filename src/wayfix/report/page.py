@@ -26,7 +26,7 @@ class Page:
 
     def __init__(self, title: str, lead: str = "") -> None:
         self.title, self.lead = title, lead
-        self.verdict, self.trusted = "", True
+        self.verdict, self.trusted, self.footer = "", True, ""
         self.blocks: list[dict[str, Any]] = []
 
     def _add(self, kind: str, **content: Any) -> Self:
@@ -66,10 +66,13 @@ class Page:
     def conclude(self, verdict: str, trusted: bool, warnings: Iterable[str]) -> "Page":
         """This page, under a verdict and warnings. None of them is said twice."""
         page = Page(self.title, "" if self.lead.rstrip(".") == verdict.rstrip(".") else self.lead)
-        page.verdict, page.trusted, opening = verdict, trusted, [verdict, *warnings]
-        for words in opening[1:]:
+        page.verdict, page.trusted, warnings = verdict, trusted, list(warnings)
+        for words in warnings:
             page.warning(words)
-        page.blocks += [block for block in self.blocks if block.get("words") not in opening]
+        for block in self.blocks:
+            is_prose = block["kind"] in ("paragraph", "warning")
+            if not (is_prose and (block["words"] in verdict or block["words"] in warnings)):
+                page.blocks.append(block)
         return page
 
     def extend(self, other: "Page") -> Self:

@@ -48,8 +48,11 @@ def read_document(path: FilePath) -> bytes:
 
 def read_toml(path: FilePath) -> dict[str, Any]:
     """The tables of a TOML file."""
-    with reading(path, tomllib.TOMLDecodeError, RecursionError):
-        return tomllib.loads(decoded(read_document(path), path).replace("\r\n", "\n").replace("\r", "\n"))
+    with reading(path, RecursionError):
+        try:
+            return tomllib.loads(decoded(read_document(path), path).replace("\r\n", "\n").replace("\r", "\n"))
+        except tomllib.TOMLDecodeError as fault:
+            raise InputError(f"{path}: this is not valid TOML. {fault}") from None
 
 
 def read_yaml(path: FilePath) -> Any:

@@ -12,6 +12,7 @@ SPACES = " "
 TIME = ("t", "time", "timestamp", "stamp", "time_us", "timestamp_us")
 """What a column of times is called."""
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
+_SAMPLED_LINES = 40
 
 _NUMBER = r"[-+−]?(\d+[.,]?\d*|\.\d+|\d{1,3}([.,\xa0\u202f]\d{3})+[.,]\d+)(e[-+]?\d+)?"
 _DATE = r"\d{1,4}[-/.]\w{1,9}[-/.]\d{1,4}|(\d\d? [a-z]{3,9}|[a-z]{3,9} \d\d?,?) \d{4}"
@@ -59,7 +60,7 @@ def layout_of(lines: list[str], header: bool | None) -> Layout:
     """The layout of a table that begins with `lines`; `header` is as for `read_table`."""
     numbered = [(number, line) for number, line in enumerate(lines) if line.strip()]
     plain = [(number, line) for number, line in numbered if not is_comment(line)]
-    separator = max(_SEPARATORS, key=lambda mark: _fit([line for _, line in plain], mark))
+    separator = _separator([line for _, line in plain[-_SAMPLED_LINES:]])
     rows = [row for number, line in plain if (row := _row(number, line, separator)).cells]
     usual = median_high([row.values for row in rows if row.values] or [1])
     first = next((index for index, row in enumerate(rows) if row.values >= usual), len(rows))
@@ -120,10 +121,15 @@ def _row(number: int, line: str, separator: str) -> _Row:
     return _Row(number, cells, sum(1 for cell in cells if _VALUE.fullmatch(cell)))
 
 
-def _fit(lines: list[str], separator: str) -> tuple[int, int]:
-    """The right separator leaves the most characters inside well-formed values; failing that, it cuts most lines."""
-    rows = [cells for line in lines[-40:] if len(cells := _cells(line, separator)) > 1]
-    return sum(len(cell) for cells in rows for cell in cells if _VALUE.fullmatch(cell)), len(rows)
+def _separator(lines: list[str]) -> str:
+    """The right one leaves the most characters inside well-formed values; failing that, it cuts most lines."""
+    rows = {mark: [cells for line in lines if len(cells := _cells(line, mark)) > 1] for mark in _SEPARATORS}
+    fit = {mark: sum(len(cell) for row in rows[mark] for cell in row if _VALUE.fullmatch(cell)) for mark in rows}
+    # Spaces would also cut the number out of a name such as "post 1". That shows in rows that only tabs cut evenly.
+    tabs = {line.lstrip().count("\t") for line in lines} - {0}
+    if fit["\t"] and len(tabs) == 1 and len({len(line.split()) for line in lines if "\t" in line}) > 1:
+        del fit[SPACES]
+    return max(fit, key=lambda mark: (fit[mark], len(rows[mark])))
 
 
 def _is_title(row: _Row, widths: set[int]) -> bool:

@@ -91,6 +91,13 @@ class Table:
         """A column's cells as strings, without the spaces around them."""
         return self._text(column).fill_null("").to_numpy()
 
+    def labels(self, column: Column) -> Array:
+        """A column of names, each in one spelling: 07 and 7.0 are 7, and an accent is joined to its letter."""
+        cells = self._text(column).fill_null("")
+        spellings = cells.unique()
+        plain = spellings.str.normalize("NFC").str.replace(r"^0*(\d+)([.,]0*)?$", "$1")
+        return cells.replace(spellings, plain).to_numpy().astype(str)
+
     def numbers(self, column: Column, missing: float | None = None, unit: str | None = None) -> Array:
         """A column as finite float64. An empty, NaN or n/a cell gives `missing`, or is refused if that is None.
 

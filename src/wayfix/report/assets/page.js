@@ -19,14 +19,17 @@ function shapes(plot) {
   return [...(plot.layout.shapes ?? []), ...(plot.timed && cursor !== null ? [mark] : [])];
 }
 
-// On a phone, a map is only as tall as its width needs, and a swipe scrolls the page until the toolbar's zoom is chosen.
-function forDevice({ data, layout: { height, margin, xaxis, yaxis } }) {
+// A map that has a row to itself is only as tall as its width needs. On a touch screen, a swipe scrolls the page
+// until the toolbar's zoom is chosen.
+function forDevice(element, { data, layout: { height, margin, xaxis, yaxis } }) {
   const fitted = matchMedia("(pointer: coarse)").matches ? { dragmode: false } : {};
-  if (innerWidth > 560 || !yaxis.scaleanchor) return fitted;
+  const width = element.clientWidth;
+  if (!yaxis.scaleanchor || width < element.closest(".row").clientWidth) return fitted;
   const span = (axis) => Math.abs(axis.range?.[1] - axis.range?.[0]);
-  const shape = Math.max(span(yaxis) / span(xaxis) || 1, 0.6);
-  const legend = 20 * data.filter((trace) => trace.showlegend).length; // at worst, a line for each name
-  return { ...fitted, height: Math.min(height, shape * (innerWidth - margin.l - margin.r) + margin.t + margin.b + legend) };
+  const needed = Math.max((span(yaxis) / span(xaxis) || 1) * (width - margin.l - margin.r), 180);
+  const names = data.filter((trace) => trace.showlegend).length;
+  const legend = 20 * Math.ceil(names / Math.max(Math.floor(width / 250), 1)); // a name may take 250 px
+  return { ...fitted, height: Math.min(height, needed + margin.t + margin.b + legend) };
 }
 
 function draw(element, plot, stop) {
@@ -35,7 +38,7 @@ function draw(element, plot, stop) {
     return { ...trace, ...Object.fromEntries(frame) };
   });
   // A constant uirevision keeps the reader's zoom and legend choices from stop to stop.
-  const layout = { ...plot.layout, ...forDevice(plot), shapes: shapes(plot), uirevision: 1 };
+  const layout = { ...plot.layout, ...forDevice(element, plot), shapes: shapes(plot), uirevision: 1 };
   return Plotly.react(element, data, layout, config);
 }
 
