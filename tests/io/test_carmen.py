@@ -142,3 +142,15 @@ def test_decompression_is_limited(read, monkeypatch):
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError, match=r"gone\.clf: No such file"):
         open_log(tmp_path / "gone.clf")
+
+
+@pytest.mark.parametrize("count", ["-3", "nan", "inf", "1e30", "180", "182"])
+@pytest.mark.parametrize("tag", ["FLASER", "ROBOTLASER1"])
+def test_a_wrong_count_of_beams_is_named(read, tag, count):
+    with pytest.raises(InputError, match=f"line 9: its .* fields do not make a {tag} scan"):
+        read(lines(tag) + line(tag, 8).replace(" 181 ", f" {count} ", 1))
+
+
+def test_beam_counts_may_change_and_an_empty_scan_is_left_out(read):
+    scans = read("".join(line("FLASER", step, ranges=np.full(count, 2.0)) for step, count in enumerate([3, 0, 5])))
+    assert [(scan.t, scan.ranges.tolist()) for scan in scans] == [(100, [2] * 3), (102, [2] * 5)]

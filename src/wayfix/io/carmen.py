@@ -5,7 +5,7 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 import polars as pl
 
-from wayfix.core.scans import MAX_BEAMS, Laser, LaserLog, Scan
+from wayfix.core.scans import AT_REST, MAX_BEAMS, Laser, LaserLog, Scan
 from wayfix.core.text import decoded
 from wayfix.errors import InputError, reading, way_out, within_limit
 from wayfix.geometry.se2 import between, wrap
@@ -29,6 +29,8 @@ _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open
 _FAULTS = (zlib.error, lzma.LZMAError)
 _STEPS = {180: 1.0, 181: 1.0, 360: 0.5, 361: 0.5, 400: 0.25, 401: 0.25}
 _HEAD_LINES = 50
+_END = 1e300
+"""Marks the end of a line among the numbers of many."""
 
 
 class _Line(NamedTuple):
@@ -65,7 +67,7 @@ def open_carmen(path: Path, tags: Collection[str] | None = None) -> LaserLog:
         with closing(ahead(_parse(path, text, first, chosen) for first, text in ahead(_texts(path)))) as batches:
             for batch in batches:
                 for tag, t, ranges, _, odometry, geometry in batch:
-                    yield Scan(t, odometry, ranges, laser(tag, len(ranges), geometry))
+                    yield tuple.__new__(Scan, (t, odometry, ranges, laser(tag, len(ranges), geometry), AT_REST))
 
     return LaserLog(scans, path.name, None, {"scans": ", ".join(chosen), "odometry": "the scan lines"}, (path,))
 
@@ -140,58 +142,60 @@ def _tidy(text: bytes) -> bytes:
 
 
 def _parse(path: Path, text: bytes, first: int, tags: Collection[str]) -> list[_Line]:
-    """The scans of a block. All of its numbers are converted in one call."""
+    """The scans of a block, which begins at line `first`."""
     starts = tuple(tag.encode() + b" " for tag in tags)
     stripped = enumerate(map(bytes.lstrip, text.split(b"\n")), first)
-    found = [(number, line) for number, line in stripped if line.startswith(starts)]
+    # Between the tag and the last two fields, the host and the logger's time, there are only numbers.
+    found = [(number, *line.rsplit(None, 2)[0].partition(b" ")) for number, line in stripped if line.startswith(starts)]
     if not found:
         return []
-    # Between the tag and the last two fields, the host and the logger's time, there are only numbers.
-    # They are read as one column, in which 1e300 ends each line.
-    parts = [line.rsplit(None, 2)[0].partition(b" ") for _, line in found]
-    cells = b" 1e300 ".join(part[2] for part in parts).replace(b" ", b"\n")
-    try:
-        column = pl.read_csv(b"0\n" + cells + b"\n1e300", schema={"0": pl.Float64}, quote_char=None, separator=" ")
-    except pl.exceptions.PolarsError:
-        _refuse_word(path, [(number, part[2]) for (number, _), part in zip(found, parts, strict=True)])
-    values = column.to_series().drop_nulls().to_numpy()
-    ends = np.flatnonzero(values == 1e300).tolist()
-    if len(ends) != len(found):
-        _refuse_word(path, [(number, part[2]) for (number, _), part in zip(found, parts, strict=True)])
+    numbers, names, _, cells = zip(*found, strict=True)
+    values, ends = _numbers(path, numbers, cells)
+    begins, robot = np.append(0, ends[:-1] + 1), np.array([name.startswith(b"ROBOT") for name in names])
+
+    def past_list(count_at: Array) -> Array:
+        """The places after lists that begin with their length; past the end, if that is no length."""
+        count = values.take(count_at, mode="clip")
+        return count_at + 1 + np.where((count >= 0) & (count < len(values)), count, len(values)).astype(np.intp)
+
+    # A ROBOTLASER line has its geometry before the ranges, remissions after them, and 4 or 5 more after the poses.
+    count_at = begins + 7 * robot
+    after_ranges = past_list(count_at)
+    poses_at = np.where(robot, past_list(after_ranges), after_ranges)
+    poses, t, spare = values.take(poses_at + np.arange(6)[:, None], mode="clip"), values[ends - 1], ends - poses_at - 7
+    sound = np.where(robot, np.isin(spare, (4, 5)), spare == 0) & np.isfinite(poses).all(0) & np.isfinite(t)
+    for row in np.flatnonzero(~sound)[:1]:
+        raise InputError(
+            f"{path}, line {numbers[row]}: its {ends[row] - begins[row] + 3} fields do not make a "
+            f"{names[row].decode()} scan with finite poses; if the line is cut short or damaged, delete it"
+        )
     with np.errstate(over="ignore"):
         singles = values.astype(np.float32)
-    lines, begin = [], 0
-    for (number, _), part, end in zip(found, parts, ends, strict=True):
-        line = _line(part[0].decode(), values[begin:end], singles[begin:end])
-        if line is None:
-            raise InputError(
-                f"{path}, line {number}: its {end - begin + 3} fields do not make a {part[0].decode()} scan with "
-                "finite poses; if the line is cut short or damaged, delete it"
-            )
-        if len(line.ranges):
-            lines.append(line)
-        begin = end + 1
-    return lines
+    ranges = [singles[low:high] for low, high in zip((count_at + 1).tolist(), after_ranges.tolist(), strict=True)]
+    laser, odometry, stated = (
+        zip(*columns.tolist(), strict=True) for columns in (poses[:3], poses[3:], values[begins + np.c_[[1, 3, 4]]])
+    )
+    geometry = (one if has else () for one, has in zip(stated, robot.tolist(), strict=True))
+    lines = zip(map(bytes.decode, names), t.tolist(), ranges, laser, odometry, geometry, strict=True)
+    return [tuple.__new__(_Line, line) for line in lines if len(line[2])]  # half the time of _Line(...)
 
 
-def _line(tag: str, values: Array, singles: Array) -> _Line | None:
-    size, robot = len(values), tag.startswith("ROBOT")
-    first = 8 if robot else 1
-    if size < first + 7 or not 0 <= (beams := values.item(first - 1)) <= size - first - 7:
-        return None
-    last = first + int(beams)
-    tail, geometry = tuple(values[last:].tolist()), ()
-    if robot:
-        tail = tail[1 + int(tail[0]) :] if 0 <= tail[0] < size else ()  # remissions
-        geometry = tuple(values[[1, 3, 4]].tolist())
-    if len(tail) not in ((11, 12) if robot else (7,)) or not abs(sum(tail[:6]) + tail[-1]) < np.inf:
-        return None
-    return _Line(tag, tail[-1], singles[first:last], tail[:3], tail[3:6], geometry)
+def _numbers(path: Path, numbers: Sequence[int], cells: Sequence[bytes]) -> tuple[Array, Array]:
+    """The cells of all lines, converted in one call, and where each line's end."""
+    column = b"0 " + f" {_END} ".encode().join([*cells, b""])
+    try:
+        table = pl.read_csv(column, schema={"0": pl.Float64}, quote_char=None, separator="\n", eol_char=" ")
+    except pl.exceptions.PolarsError:
+        _refuse_word(path, numbers, cells)
+    values = table.to_series().drop_nulls().to_numpy()
+    if len(ends := np.flatnonzero(values == _END)) != len(cells):
+        _refuse_word(path, numbers, cells)
+    return values, ends
 
 
-def _refuse_word(path: Path, lines: list[tuple[int, bytes]]) -> NoReturn:
-    for number, line in lines:
+def _refuse_word(path: Path, numbers: Sequence[int], cells: Sequence[bytes]) -> NoReturn:
+    for number, line in zip(numbers, cells, strict=True):
         words = pl.Series(decoded(line, path, number).split(), dtype=pl.String)
-        if len(wrong := words.filter((words.cast(pl.Float64, strict=False) == 1e300).fill_null(True))):
+        if len(wrong := words.filter((words.cast(pl.Float64, strict=False) == _END).fill_null(True))):
             raise InputError(f"{path}, line {number}: {wrong[0][:40]!r} is not a reading; mend or delete the line")
-    raise InputError(f"{path}, from line {lines[0][0]}: the scans hold something other than numbers")
+    raise InputError(f"{path}, from line {numbers[0]}: the scans hold something other than numbers")

@@ -13,6 +13,7 @@ TIME = ("t", "time", "timestamp", "stamp", "time_us", "timestamp_us")
 """What a column of times is called."""
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 _SAMPLED_LINES = 40
+"""The separator is judged from this many, below any titles."""
 
 _NUMBER = r"[-+−]?(\d+[.,]?\d*|\.\d+|\d{1,3}([.,\xa0\u202f]\d{3})+[.,]\d+)(e[-+]?\d+)?"
 _DATE = r"\d{1,4}[-/.]\w{1,9}[-/.]\d{1,4}|(\d\d? [a-z]{3,9}|[a-z]{3,9} \d\d?,?) \d{4}"

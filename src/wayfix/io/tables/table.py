@@ -129,7 +129,7 @@ class Table:
             text = text.set(text.str.to_lowercase().is_in(_NO_VALUE).fill_null(False), None)
             return self._complete(column, seconds_of(text, partial(self.refuse, column)), missing)
         values = self.numbers(column, None if missing is None else np.nan)
-        known = values[np.isfinite(values)]
+        known = values if missing is None else values[np.isfinite(values)]
         size = np.median(np.abs(known[:: 1 + len(known) // 1000])) if known.size else 0.0
         if size > 1e8 and sample.str.contains(r"^\d[.,]\d{1,5}E\+\d+$").all():
             self.refuse(column, 0, "has lost its last digits in a spreadsheet; export the times in full")
@@ -145,7 +145,10 @@ class Table:
         else:
             unit = unit or ("ns" if size > 1e17 else "us" if size > 1e14 else "ms" if size > 1e11 else "s")
             scale = UNITS["s"][unit]
-            values = values * scale if scale >= 1 else values / round(1 / scale)
+            if scale >= 1:
+                values *= scale
+            else:
+                values /= round(1 / scale)  # exact, where a product with 1e-6 would not be
         return values if missing is None else np.where(np.isnan(values), missing, values)
 
     def refuse(self, column: Column, row: int, cause: str) -> NoReturn:
@@ -189,7 +192,8 @@ class Table:
         return text.str.replace(",", ".", literal=True)
 
     def _complete(self, column: Column, values: Array, missing: float | None) -> Array:
-        if (gaps := np.flatnonzero(~np.isfinite(values))).size:
+        if not (finite := np.isfinite(values)).all():
+            gaps = np.flatnonzero(~finite)
             blank = np.isnan(values[gaps])
             if self._raw(column).dtype == pl.String:
                 blank = self._text(column).gather(gaps).fill_null("").str.to_lowercase().is_in(_NO_VALUE).to_numpy()
@@ -275,10 +279,11 @@ def _table(path: Path, data: bytes, layout: Layout) -> Table:
 
 
 def _single_spaced(data: bytes) -> bytes:
-    text = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
+    data = data.replace(b"\t", b" ")
+    text = np.frombuffer(data, np.uint8)
     keep = text != ord(" ")
     keep[1:] |= text[:-1] > ord(" ")  # the first space after a cell
-    return text[keep].tobytes()
+    return data if keep.all() else text[keep].tobytes()
 
 
 def _without_comment(named: Layout | None, found: re.Match[bytes]) -> bytes:
