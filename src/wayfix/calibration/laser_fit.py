@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from wayfix.calibration.matched_track import Beams, Measured, Measurements
+from wayfix.calibration.matched_track import CAST_SCANS, Beams, Measured, Measurements
 from wayfix.models.beam import BeamParameters, beam_parameters, beam_parts
 from wayfix.numerics.compiled import kernel
 from wayfix.numerics.elementary import f32
+from wayfix.registration.icp import INDEPENDENT_BEAMS
 from wayfix.settings.localize import LaserSettings
 from wayfix.typedefs import Array
 
@@ -33,14 +34,22 @@ def fit_laser(beams: Beams, resolution: float) -> tuple[Measurements, float]:
         std = float(np.sqrt(np.average((readings - expected) ** 2, weights=shares[0] * (readings < range_max))))
         decay = _decay(readings, np.minimum(expected, range_max), shares[1]) or decay
 
+    independent = min(len(readings), INDEPENDENT_BEAMS * CAST_SCANS)
+    hits, shorts = independent * weights[:2]
     weights = weights.clip(LEAST_WEIGHT)
     weights[0] = max(1 - weights[1:].sum(), LEAST_WEIGHT)
-    found: Measurements = {name: Measured(weight) for name, weight in zip(WEIGHTS, weights.tolist(), strict=True)}
-    found["short_decay"] = Measured(decay) if shares[1].sum() > LEAST_SHORTS else "too few beams were cut short"
+    errors = np.sqrt(weights * (1 - weights) / independent)
+    found: Measurements = dict(zip(WEIGHTS, map(Measured, weights.tolist(), errors.tolist()), strict=True))
+    found["short_decay"] = "too few beams were cut short"
+    if shares[1].sum() > LEAST_SHORTS:  # a reading's information on an exponential's rate is its variance
+        found["short_decay"] = Measured(decay, float(shorts * np.cov(readings, aweights=shares[1])) ** -0.5)
     own = _own_noise(readings, expected, (shares[0] > 0.5) & (readings < range_max))
     # Filters add the map's resolution. Where the map is rougher than that, the laser's figure has to carry the rest.
     rest = np.sqrt(max(std**2 - resolution**2, 0))
-    found["range_std"] = Measured(max(own, rest, LEAST_NOISE)) if own is not None else "too few beams share a flat wall"
+    found["range_std"] = "too few beams share a flat wall"
+    if own is not None:
+        value = max(own, rest, LEAST_NOISE)
+        found["range_std"] = Measured(value, (std if rest > own else value) ** 2 / (value * np.sqrt(2 * hits)))
     map_std = resolution if own is None else float(np.sqrt(max(std**2 - own**2, 0)))
     return {f"laser.{name}": value for name, value in found.items()}, map_std
 

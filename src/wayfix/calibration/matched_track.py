@@ -32,8 +32,8 @@ APART = 1e4  # seconds put between logs, and across a jump of the clock
 
 class Measured(NamedTuple):
     value: float
-    error: float = 0.0
-    """One standard error, where there is one."""
+    error: float
+    """One standard error."""
 
 
 Measurements: TypeAlias = dict[str, Measured | str]
@@ -102,13 +102,20 @@ class MatchedTrack:
         return self.linked & (self.held[:-1] == held) & (self.held[1:] == held)
 
     def spans(self, usable: Array, paces: int, *, pinned: bool) -> tuple[Array, Array]:
-        """First and last rows of spans about `paces` long, which do not overlap and hold only `usable` steps."""
+        """First and last rows of spans about `paces` long, which hold only `usable` steps.
+
+        One begins at every pace, so that each step lies in `paces` of them. Spans laid end to end would all move
+        with any one pace, and every fit with them.
+        """
         rows = self.paces[(self.pinned if pinned else self.good)[self.paces]]
-        stretch = np.append(0, np.cumsum(~usable))[rows]
-        begins, ends = np.diff(stretch, prepend=-1) > 0, np.diff(stretch, append=np.inf) > 0
-        cuts = begins | ends | (np.diff(np.searchsorted(self.paces, rows) // paces, prepend=-1) > 0)
-        rows, whole = rows[cuts], np.diff(stretch[cuts]) == 0
-        return rows[:-1][whole], rows[1:][whole]
+        stretch, counts = np.append(0, np.cumsum(~usable))[rows], np.searchsorted(self.paces, rows)
+        edges = (np.diff(stretch, prepend=-1) > 0) | (np.diff(stretch, append=np.inf) > 0)
+        found = []
+        for phase in range(paces):
+            cuts = edges | (np.diff((counts + phase) // paces, prepend=-1) > 0)
+            found.append(np.array([rows[cuts][:-1], rows[cuts][1:]])[:, np.diff(stretch[cuts]) == 0])
+        first, last = np.hstack(found)
+        return first, last
 
 
 def match_track(run: LocalizationRun, scans: Iterable[Scan], matcher: ScanMatcher, share: float = 1.0) -> MatchedTrack:

@@ -15,7 +15,7 @@ from wayfix.typedefs import Array
 LONG = 10  # paces in a span, over which a match's own error is small beside the motion
 LENGTHS = (2, 4, 8, 16)  # a match's error is the same at every length, while odometry's grows
 LEAST_DRIVE, LEAST_TURN = 4.0, 3.0  # metres and radians that tell anything
-LEAST_NOISE = 0.005
+LEAST_NOISE, LEAST_ERRORS = 0.005, 30
 JITTER = PACE / 8  # less than this in a pace is the matches' own unrest, not driving or turning
 WILD = 4.0  # standard deviations past which an error counts as no larger
 NO_DRIVE = f"the robot drove less than {LEAST_DRIVE:g} m where its scans fix its position"
@@ -76,7 +76,7 @@ def fit_calibration(track: MatchedTrack, motion: MotionSettings) -> Measurements
 
     ends = track.spans(usable, LONG, pinned=False)
     seen, ahead, reported = _over(yaw, ends), _over(_sums(scale * forward), ends), _over(_sums(turn), ends)
-    drove = np.abs(ahead).sum() > LEAST_DRIVE
+    drove = np.abs(ahead).sum() / LONG > LEAST_DRIVE
     if turned > LEAST_TURN:
         terms = [seen, -ahead] if drove else [seen - motion.turn_bias * ahead]
         coefficients, errors = _regress(terms, reported, sums, ends)
@@ -97,19 +97,20 @@ def fit_noise(track: MatchedTrack, motion: MotionSettings) -> Measurements:
     found: Measurements = dict.fromkeys(["along_std", "across_std", "yaw_std", "slip_chance"], NO_DRIVE)
     found |= dict.fromkeys(["turn_std", "turn_slip_std"], NO_TURN)
 
-    ends = _every_length(track, usable, pinned=False)
+    ends, shares = _every_length(track, usable, pinned=False)
     terms = {"yaw_std": _over(sums.driven, ends)} if driven > LEAST_DRIVE else {}
     terms |= {"turn_std": _over(sums.turned, ends)} if turned > LEAST_TURN else {}
-    found |= _variances(terms, _over(sums.heading, ends), [np.ones(len(ends[0]))])
+    found |= _variances(terms, _over(sums.heading, ends), [np.ones(len(shares))], shares)
 
-    ends = _every_length(track, usable, pinned=True)
+    ends, shares = _every_length(track, usable, pinned=True)
     axis = np.exp(-1j * np.angle(_over(sums.doubled, ends)) / 2)
     error, length, aligned = _over(sums.position, ends) * axis, _over(sums.driven, ends), abs(_over(sums.doubled, ends))
     with_axis, against = (length + aligned) / 2, (length - aligned) / 2
     terms = {"along_std": np.append(with_axis, against), "across_std": np.append(against, with_axis)}
     terms = terms if driven > LEAST_DRIVE else {}
     terms |= {"turn_slip_std": np.tile(_over(sums.turned, ends), 2)} if turned > LEAST_TURN else {}
-    found |= _variances(terms, np.append(error.real, error.imag), list(np.repeat(np.eye(2), len(length), axis=1)))
+    floors = list(np.repeat(np.eye(2), len(length), axis=1))
+    found |= _variances(terms, np.append(error.real, error.imag), floors, np.tile(shares, 2))
     if driven > LEAST_DRIVE:
         # Each pace can slip in its distance and in its turn. The one added keeps a short, clean log from saying never.
         found["slip_chance"] = Measured((slips + 1) / (paces + 2), np.sqrt(slips + 1) / (paces + 2))
@@ -147,7 +148,7 @@ def _exposure(track: MatchedTrack, usable: Array) -> tuple[float, float]:
     """Metres driven and radians turned, leaving out the wobble of a straight drive and the shuffle of a spin."""
     moves = np.abs(_over(_places(track), track.spans(usable, LONG, pinned=True)))
     turns = np.abs(_over(np.unwrap(track.poses[:, 2]), track.spans(usable, LONG, pinned=False)))
-    return float(moves[moves > 3 * PACE].sum()), float(turns[turns > PACE].sum())
+    return float(moves[moves > 3 * PACE].sum()) / LONG, float(turns[turns > PACE].sum()) / LONG
 
 
 def _regress(terms: list[Array], target: Array, sums: Drift, ends: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -164,38 +165,47 @@ def _regress(terms: list[Array], target: Array, sums: Drift, ends: tuple[Array, 
         # Driving and turning have their own noise. With one measure for both, every turn would look wild.
         rates = np.abs(misses) ** 2 / travel
         drive, turn = (
-            np.median(rates[kind] if kind.sum() > 4 else rates) for kind in (driven > turned, driven <= turned)
+            np.median(rates[kind] if kind.sum() > 4 * LONG else rates) for kind in (driven > turned, driven <= turned)
         )
         variance = 2 * (drive * (driven + PACE) + turn * turned) + 1e-9  # a square's median is about half its mean
         trust = 1 / (1 + (np.abs(misses) ** 2 / (WILD**2 * variance)) ** 2)
     pulls = inverse @ (weighted * misses).real
     # The sandwich knows which spans are noisy, and the plain formula is the safer where few spans decide a slope.
     variances = np.maximum((pulls**2).sum(axis=1), np.diag(inverse) / (2 + 2 * np.iscomplexobj(target)))
-    return coefficients, np.sqrt(variances * len(target) / max(len(target) - 2, 1))
+    independent = len(target) / LONG  # the spans overlap
+    return coefficients, np.sqrt(LONG * variances * independent / max(independent - 2, 1))
 
 
-def _variances(terms: dict[str, Array], errors: Array, floors: list[Array]) -> Measurements:
-    """Maximum likelihood of errors whose variance is a sum of `terms` and of `floors`, the matches' own noise."""
+def _variances(terms: dict[str, Array], errors: Array, floors: list[Array], shares: Array) -> Measurements:
+    """Maximum likelihood of errors whose variance is a sum of `terms` and of `floors`, the matches' own noise.
+
+    Each error counts by its share.
+    """
     from scipy.optimize import nnls
 
-    if not terms or len(errors) < 30:
+    if not terms or shares.sum() < LEAST_ERRORS:
         return {}
     design = np.column_stack([*terms.values(), *floors])
     variance = np.full(len(errors), np.mean(errors**2) + 1e-8)
     for _ in range(25):
         squares = np.minimum(errors**2, WILD**2 * variance)
-        rates = nnls(design / variance[:, None], squares / variance)[0]
+        weights = np.sqrt(shares) / variance
+        rates = nnls(design * weights[:, None], squares * weights)[0]
         variance = (variance + design @ rates + 1e-8) / 2
-    scaled = design / variance[:, None]
-    # The lengths share their data, which about doubles the variance of what is fitted.
-    doubts = np.sqrt(4 * np.diag(np.linalg.pinv(scaled.T @ scaled)))
+    scaled = design * (np.sqrt(shares) / variance)[:, None]
+    inverse = np.linalg.pinv(scaled.T @ scaled)
+    # The sandwich allows for heavy tails. The lengths share their data, which about doubles the variance of a rate.
+    pulls = inverse @ scaled.T * (squares / variance - 1)
+    doubts = np.sqrt(2 * np.maximum((pulls**2).sum(axis=1), 2 * np.diag(inverse)))
     spreads = np.sqrt(np.maximum(rates, 2 * doubts)).clip(LEAST_NOISE)  # noise too small to see is not therefore zero
     return {name: Measured(spreads[i], doubts[i] / (2 * spreads[i])) for i, name in enumerate(terms)}
 
 
-def _every_length(track: MatchedTrack, usable: Array, *, pinned: bool) -> tuple[Array, Array]:
-    first, last = np.hstack([track.spans(usable, paces, pinned=pinned) for paces in LENGTHS])
-    return first, last
+def _every_length(track: MatchedTrack, usable: Array, *, pinned: bool) -> tuple[tuple[Array, Array], Array]:
+    """The ends of spans, and the share of an independent one that each is."""
+    spans = [track.spans(usable, paces, pinned=pinned) for paces in LENGTHS]
+    first, last = np.hstack(spans)
+    return (first, last), np.repeat(1 / np.array(LENGTHS), [len(ends[0]) for ends in spans])
 
 
 def _places(track: MatchedTrack) -> Array:

@@ -57,7 +57,7 @@ def motions_of(run: LocalizationRun) -> Motions:
 
 def _followed(scans: Iterable[Scan], settings: Settings) -> tuple[Motions, list[Keyframe]]:
     """The robot's way by scan against scan, which owes nothing to the map, and full scans along it."""
-    front, rows, keyframes, travel = FrontEnd(settings), [], [], np.inf
+    front, rows, keyframes, travel = FrontEnd(settings), [], list[Keyframe](), np.inf
     for scan in scans:
         if front.observe(scan) or not keyframes:
             travel += front.commit()

@@ -149,6 +149,14 @@ def test_held_out_scans_have_no_say_in_the_values():
     )
 
 
+def test_noise_does_not_depend_on_where_the_spans_begin():
+    track = wayfix.tune(stretched_tour(), GRID, TOUR.poses[0]).tracks["after"]
+    motion, later = MotionSettings(distance_scale=0.9), replace(track)
+    later.paces = track.paces[5:]
+    for one, other in zip(job.fit_noise(track, motion).values(), job.fit_noise(later, motion).values(), strict=True):
+        assert abs(one.value - other.value) < one.error / 4
+
+
 def test_values_that_make_localizing_worse_are_taken_back(monkeypatch):
     """A mount that is measured wrongly stands in for whatever a real log may do to the fits."""
     fit = job.fit_calibration

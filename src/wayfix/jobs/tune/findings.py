@@ -9,7 +9,8 @@ from wayfix.settings.file import Settings, resolve
 from wayfix.typedefs import Pose
 
 MOUNT = ("log.mount.x", "log.mount.y", "log.mount.yaw")
-SAME_NOISE, SAME_WEIGHT = 0.1, 0.005
+FINEST = 2e-4
+"""The least change of any setting that is made, however small its standard error."""
 _ALPHA_NEEDS = {"alpha1": "turn_std", "alpha2": "yaw_std", "alpha3": "along_std", "alpha4": "turn_slip_std"}
 
 
@@ -49,7 +50,7 @@ class Findings:
             self.entries[key] = entry if entry.changed else entry._replace(measured=None, reason=found)
             return
         gap = found.error / 2 if entry.changed else doubts * found.error
-        value = _rounded(found.value) if abs(found.value - entry.after) > max(gap, 2e-4) else entry.after
+        value = _rounded(found.value) if abs(found.value - entry.after) > max(gap, FINEST) else entry.after
         self.entries[key] = _Entry(entry.before, value, found, "")
 
     def enter_mount(self, present: Pose, found: Sequence[Measured | str]) -> None:
@@ -64,13 +65,11 @@ class Findings:
 
     def enter_noise(self, found: Measurements) -> None:
         weights = {key: one for key, one in found.items() if key.endswith("_weight") and isinstance(one, Measured)}
-        # The weights are shares of one whole, so they change together.
-        same = all(abs(one.value - getattr(self._given.laser, key[6:])) < SAME_WEIGHT for key, one in weights.items())
         for key, one in found.items():
-            self.enter(key, one, doubts=0.5)
-            entry = self.entries[key]
-            if same if key in weights else abs(entry.after - entry.before) < SAME_NOISE * entry.before:
-                self.entries[key] = entry._replace(after=entry.before)
+            self.enter(key, one, doubts=1)
+        if any(self.entries[key].changed for key in weights):  # they are shares of one whole, so they change together
+            for key, one in weights.items():
+                self.entries[key] = self.entries[key]._replace(after=_rounded(one.value))
 
     def take_back(self, keys: Iterable[str], reason: str) -> None:
         for key in keys:
@@ -83,7 +82,7 @@ class Findings:
                 "before": one.before,
                 "after": one.after,
                 "measured": one.measured and float(one.measured.value),
-                "standard_error": (one.measured and float(one.measured.error)) or None,
+                "standard_error": one.measured and float(one.measured.error),
             }
             for section in ("motion.", "laser.", "log.")
             for key, one in self.entries.items()

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from wayfix.calibration.clock_fit import REACH, fit_clock_offset
 from wayfix.calibration.laser_fit import fit_laser, held_out_likelihood
 from wayfix.calibration.matched_track import MatchedTrack, Measured, Measurements, held_rows, joined, match_track
-from wayfix.calibration.odometry_check import clock_offset
-from wayfix.calibration.odometry_fit import fit_calibration, fit_noise, held_out_errors
+from wayfix.calibration.odometry_check import LEAST_OFFSET, clock_offset
+from wayfix.calibration.odometry_fit import LONG, fit_calibration, fit_noise, held_out_errors
 from wayfix.calibration.setup_check import motions_of
 from wayfix.console import notices
 from wayfix.core.scans import LaserLog
@@ -44,7 +44,7 @@ MOST_DOUBT = {"distance_scale": 0.02, "turn_scale": 0.04, "turn_bias": 0.02, "ya
 MOST_DOUBT |= {"clock_offset": 0.03}
 HARMLESS = ("clock_offset", "reference_frame")  # findings that leave a log fit to learn from
 PLAUSIBLE_SCALE = 4.0
-LEAST_SPANS = 5  # of held-out motion, for their median to mean anything
+LEAST_SPANS = 5 * LONG  # of held-out motion, which overlap, for their median to mean anything
 
 
 @dataclass
@@ -183,7 +183,7 @@ def _calibrate(trial: _Trial, learned: Findings) -> None:
     track, settings = trial.track, trial.settings
     offset = fit_clock_offset(track, settings.motion)
     if abs(trial.rough_offset) > 0.8 * REACH:
-        offset = Measured(trial.rough_offset)
+        offset = Measured(trial.rough_offset, LEAST_OFFSET / 2)
     if isinstance(offset, Measured):
         offset = offset._replace(value=settings.log.clock_offset + offset.value)
     learned.enter("log.clock_offset", _told("clock_offset", offset, settings.log.clock_offset), doubts=2)
