@@ -227,6 +227,8 @@ ROS_EXPORT = [f"field.pose.pose.{part}" for part in ("position.x", "position.y",
         "# t x y z qw qx qy qz\n1 2 3 0 0.8776 0 0 0.4794",
         "# the poses of my robot, as it drove\n1 2 3 0 0 0 0.4794 0.8776",
         "# t x y yaw\n1 2 3 1",
+        "__time,/gt/pose/position/x,/gt/pose/position/y,/gt/pose/orientation/w,/gt/pose/orientation/x,"
+        "/gt/pose/orientation/y,/gt/pose/orientation/z\n1,2,3,0.8776,0,0,0.4794",
         "time,px,py,pz,qw,qx,qy,qz\n1,2,3,0,0.8776,0,0,0.4794",
         "sec,a,b,c,rot_w,rot_x,rot_y,rot_z\n1,2,3,0,0.8776,0,0,0.4794",
         "#timestamp [ns], p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z []\n"

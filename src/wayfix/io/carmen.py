@@ -29,6 +29,10 @@ _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open
 _FAULTS = (zlib.error, lzma.LZMAError)
 _STEPS = {180: 1.0, 181: 1.0, 360: 0.5, 361: 0.5, 400: 0.25, 401: 0.25}
 _HEAD_LINES = 50
+_SICK_MOST = 82
+"""Metres. A stated range up to this is a SICK's code for no return, 81.9; a longer one is another laser's."""
+_ROUNDING, _ROBOT_SIZE, _MOVED = 0.01, 3, 0.2
+"""Metres or radians: the error of a logged pose; how far from the base a laser can be; a move that shows a mount."""
 _END = 1e300
 """Marks the end of a line among the numbers of many."""
 
@@ -59,7 +63,7 @@ def open_carmen(path: Path, tags: Collection[str] | None = None) -> LaserLog:
         side = "front" if tag in _FRONT else "rear"
         step = np.radians(_STEPS.get(beams, 180 / max(beams - 1, 1)))
         start, step, reach = geometry or (-np.pi / 2, step, parameters.get(f"robot_{side}_laser_max", NO_RETURN))
-        reach = reach if 0 < reach < NO_RETURN or (geometry and reach > 82) else NO_RETURN
+        reach = reach if 0 < reach < NO_RETURN or (geometry and reach > _SICK_MOST) else NO_RETURN
         return Laser(start + step * np.arange(beams), reach, mount=mounts[tag], name=tag)
 
     def scans() -> Iterator[Scan]:
@@ -104,9 +108,11 @@ def _mount(lines: list[_Line], parameters: dict[str, float]) -> Pose:
     x, y, yaw = between(odometry, np.array([line.laser_pose for line in lines]).T)
     yaw = yaw[0] + wrap(yaw - yaw[0])
     seen = np.median([x, y, yaw], axis=1)
-    fixed = np.mean(np.abs(np.array([x, y, yaw]).T - seen).max(axis=1) < 0.01) > 0.9 and np.hypot(*seen[:2]) < 3
+    strays = np.abs(np.array([x, y, yaw]).T - seen).max(axis=1)
+    fixed = np.mean(strays < _ROUNDING) > 0.9 and np.hypot(*seen[:2]) < _ROBOT_SIZE
     prefix = "robot_rearlaser_" if rear else "robot_frontlaser_"
-    proven = np.ptp(odometry, axis=1).max() > 0.2 or prefix + "offset" not in parameters
+    proven = np.ptp(odometry, axis=1).max() > _MOVED or prefix + "offset" not in parameters
+    # Some logs give a rear laser the front one's pose.
     if fixed and proven and not (rear and abs(seen[2]) < 0.1):
         forward, left, turn = (seen.round(5) + 0.0).tolist()
         return forward, left, turn

@@ -4,8 +4,8 @@ import numpy as np
 
 from wayfix.core.detections import FARTHEST, Detections, Labels
 from wayfix.errors import InputError
-from wayfix.io.returns import CARTESIAN, KITTI_WIDTHS, POLAR, check_radians, is_kitti, read_block
-from wayfix.io.tables.layout import TIME
+from wayfix.io.returns import CARTESIAN, KITTI_WIDTHS, POLAR, is_kitti, read_block
+from wayfix.io.tables.layout import BEARING, TIME
 from wayfix.io.tables.table import Table, read_table
 from wayfix.typedefs import Array, FilePath
 
@@ -60,7 +60,8 @@ def _places(table: Table) -> Array:
     xy, polar = read_block(table, CARTESIAN, 2), read_block(table, POLAR[:2], 2)
     used = np.isnan(xy).all(1)
     polar[~used] = np.nan
-    check_radians(table, polar[:, 1])
+    if bearing := table.find(*BEARING):
+        table.require_radians(bearing, polar[:, 1])
     for pair, columns in (xy, CARTESIAN), (polar, POLAR):
         wrong = (np.isnan(pair) & ~np.isnan(pair[:, ::-1])) | (np.abs(pair) > FARTHEST)
         wrong[:, 0] |= (pair[:, 0] < 0) & (columns is POLAR)

@@ -9,8 +9,7 @@ import numpy as np
 from wayfix.core.sightings import LandmarkLog
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError, reading
-from wayfix.io.returns import check_radians
-from wayfix.io.tables.layout import TIME
+from wayfix.io.tables.layout import BEARING, RANGE, TIME
 from wayfix.io.tables.table import Column, Table, read_table
 from wayfix.io.tum import named_poses
 from wayfix.typedefs import Array, FilePath
@@ -85,13 +84,14 @@ def _from_tables(odometry_path: Path, sightings_path: Path, landmarks: Path, tru
     turn = table.require("turn_rate", "w", "omega", "yaw_rate", "angular_velocity", "angular", "wz")
     odometry = [table.times(table.require(*TIME)), table.numbers(speed, unit="m/s"), table.numbers(turn, unit="rad/s")]
     table = read_table(sightings_path, names=_ID)
-    bearing, distance = table.find("bearing", "phi", "angle", "azimuth"), table.find("range", "r", "rho", "distance")
+    bearing, distance = table.find(*BEARING), table.find(*RANGE)
     if not (bearing or distance):
         table.require("range", "bearing")
     sightings = [table.times(table.require(*TIME))]
     for name, unit in (distance, "m"), (bearing, "rad"):
         sightings.append(table.numbers(name, np.nan, unit) if name else np.full(len(table), np.nan))
-    check_radians(table, sightings[2])
+    if bearing:
+        table.require_radians(bearing, sightings[2])
     seen = table.labels(table.require(*_ID))
     places = read_landmarks(landmarks, set(seen.tolist()))
     return LandmarkLog(np.column_stack(odometry), np.column_stack(sightings), seen, places, truth)

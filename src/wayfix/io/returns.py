@@ -6,14 +6,14 @@ import numpy as np
 
 from wayfix.core.sightings import TrackLog
 from wayfix.errors import InputError
-from wayfix.io.tables.layout import TIME
+from wayfix.io.tables.layout import BEARING, RANGE, TIME
 from wayfix.io.tables.table import Column, Table, read_table
 from wayfix.typedefs import Array, FilePath
 
 CARTESIAN = [(("x", "px", "lidar_x", "meas_px"), "m"), (("y", "py", "lidar_y", "meas_py"), "m")]
 POLAR = [
-    (("range", "rho", "r", "distance"), "m"),
-    (("bearing", "phi", "azimuth", "angle"), "rad"),
+    (RANGE, "m"),
+    (BEARING, "rad"),
     (("range_rate", "rate", "rho_dot", "doppler", "radial_velocity"), "m/s"),
 ]
 KITTI_WIDTHS = (17, 18)
@@ -53,13 +53,6 @@ def _is_radar(table: Table, column: Column) -> Array:
             table.refuse(column, row, f"is no sensor; {ways}, and a detector's output needs --many")
         radar[row] = _IS_RADAR[words[row].lower()]
     return radar
-
-
-def check_radians(table: Table, bearings: Array) -> None:
-    """Refuse bearings that are surely degrees."""
-    if (wide := np.flatnonzero(np.abs(bearings) > 3 * np.pi)).size:
-        column = table.require(*POLAR[1][0])
-        table.refuse(column, wide[0], "is too large for radians; if these are degrees, name the column bearing [deg]")
 
 
 def _by_position(table: Table) -> TrackLog:

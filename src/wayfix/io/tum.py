@@ -12,16 +12,14 @@ from wayfix.io.tables.table import Column, Table, read_table, write_table
 from wayfix.typedefs import Array, FilePath
 
 _COLUMNS = ("t", "x", "y", "z", "qx", "qy", "qz", "qw")
-_IN_MESSAGE = ("", "pose.", "pose.pose.", "field.pose.", "field.pose.pose.")
-"""What comes before a pose's fields when a ROS topic is exported as a table."""
 _ROSTOPIC_TIME = "field.header.stamp"
 """In nanoseconds, which its size does not show if the clock is simulated."""
 _TIME = (_ROSTOPIC_TIME, "header.stamp", *TIME)
 _X, _Y = (
-    (axis, f"t{axis}", f"p{axis}", side, f"p_RS_R_{axis}", *(f"{head}position.{axis}" for head in _IN_MESSAGE))
+    (axis, f"t{axis}", f"p{axis}", side, f"p_RS_R_{axis}", f"*position.{axis}")
     for axis, side in (("x", "east"), ("y", "north"))
 )
-_QUATERNION = [(f"q{part}", f"q_RS_{part}", *(f"{head}orientation.{part}" for head in _IN_MESSAGE)) for part in "xyzw"]
+_QUATERNION = [(f"q{part}", f"q_RS_{part}", f"*orientation.{part}") for part in "xyzw"]
 _YAW = ("yaw", "theta", "heading", "orientation")
 
 
@@ -49,9 +47,8 @@ def named_poses(table: Table) -> Trajectory:
         yaw = _yaw_of(table, [table.require(*names) for names in _QUATERNION])
     else:
         yaw = table.numbers(column := table.require(*_YAW), unit="rad")
-        # Radians pass a turn and a half only if they are unwrapped, and then they never jump by half a turn.
-        if (wide := np.flatnonzero(np.abs(yaw) > 3 * np.pi)).size and (np.abs(np.diff(yaw)) > np.pi).any():
-            table.refuse(column, wide[0], "is too large for radians; if these are degrees, name the column yaw [deg]")
+        if (np.abs(np.diff(yaw)) > np.pi).any():  # otherwise it may be unwrapped, and of any size
+            table.require_radians(column, yaw)
     return Trajectory(t, np.column_stack([x, y, yaw]))
 
 

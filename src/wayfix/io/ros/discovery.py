@@ -12,11 +12,12 @@ from wayfix.geometry.se2 import between
 from wayfix.geometry.se3 import planar
 from wayfix.io.ros.bag import Bag
 from wayfix.io.ros.messages import ScanMessage, StampedTransform
-from wayfix.io.ros.stream import MAX_TILT_DEG, OdometrySource, is_level
+from wayfix.io.ros.stream import MAX_TILT_DEG, MOUNT_STEP, NOT_JOINED, OdometrySource, is_level
 from wayfix.io.ros.tf import TF_TYPES, Chain, Tree
 from wayfix.settings.log import LogSettings
 
 _SURVEY_SECONDS = 3.0
+"""By then every steady publisher of tf has been heard."""
 _BASE = re.compile(r"(^|[/_])base(_link|_footprint)?$")
 _NOT_ODOMETRY = re.compile(r"truth|(^|[/_])(gt|gps|gnss|amcl|mocap|vicon|optitrack)($|[/_])", re.IGNORECASE)
 
@@ -81,7 +82,7 @@ def find_robot(bag: Bag, settings: LogSettings) -> RobotFrames:
             if recorded > due:
                 due, wait = recorded + wait, 2 * wait
                 try:
-                    if (so_far := robot()).odometry.frame and _NOT_JOINED not in so_far.left_out.values():
+                    if (so_far := robot()).odometry.frame and NOT_JOINED not in so_far.left_out.values():
                         break
                 except InputError:  # what is missing may yet be published
                     continue
@@ -156,9 +157,6 @@ def _odometry(
     return OdometrySource(topic, frame, reach[base])
 
 
-_NOT_JOINED = "tf does not join it to the base"
-
-
 def _lasers(
     bag: Bag, settings: LogSettings, tree: Tree, odometry: OdometrySource, scans: dict[str, ScanMessage]
 ) -> tuple[dict[str, list[str]], dict[str, str]]:
@@ -178,7 +176,7 @@ def _lasers(
         elif route is None:
             if chosen or topic == first:
                 raise _no_mount(bag, tree, base, scan.frame)
-            left_out[topic] = _NOT_JOINED
+            left_out[topic] = NOT_JOINED
         elif not is_level(Chain(tree, route).transform):
             left_out[topic] = f"it is tilted by more than {MAX_TILT_DEG}°"
         elif not chosen and tf_topics(bag, topic) != tf_topics(bag, first):
@@ -199,7 +197,7 @@ def _lasers(
 
 def _same_place(tree: Tree, route: list[str], other: list[str]) -> bool:
     a, b = (planar(Chain(tree, each).transform) for each in (route, other))
-    return bool(np.abs(between(a, b)).max() < 0.005)
+    return bool(np.abs(between(a, b)).max() < MOUNT_STEP)
 
 
 def _no_mount(bag: Bag, tree: Tree, base: str, laser: str) -> InputError:

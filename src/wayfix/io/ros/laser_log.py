@@ -17,6 +17,7 @@ from wayfix.settings.log import LogSettings
 from wayfix.typedefs import Array
 
 MAX_CLOCK_GAP = 30.0
+"""Seconds. No queue holds a message this long, so stamps further apart are of two clocks."""
 
 
 def open_laser_bag(bag: Bag, settings: LogSettings) -> LaserLog:

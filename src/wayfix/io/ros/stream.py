@@ -22,7 +22,11 @@ from wayfix.typedefs import Array, Pose
 ANGLES = "/angles"
 """Ends the name of a topic beside a scan topic, which lists the angles of unevenly spaced beams."""
 MAX_TILT_DEG = 30
-_MOUNT_STEP = 0.005
+NOT_JOINED = "tf does not join it to the base"
+MOUNT_STEP = 0.005
+"""Metres and radians. Mounts that differ by less are the same."""
+_TIME_STEP = 1.1
+"""Times between beams that differ by a smaller factor are the same."""
 
 
 def is_level(mount: Transform) -> bool:
@@ -84,7 +88,7 @@ class ScanStream:
         """Several lasers may share a topic, each with a frame of its own."""
         route = self._tree.routes(self._odometry.route[-1], avoid=[self._odometry.frame]).get(frame)
         if route is None or not is_level(Chain(self._tree, route).transform):
-            cause = "it is tilted" if route else "tf does not join it to the base"
+            cause = "it is tilted" if route else NOT_JOINED
             notices.warning(f"{self._source}: the scans on {topic} in the frame {frame} are left out, as {cause}")
             return None
         name = f"{topic} ({frame})"
@@ -127,12 +131,10 @@ class _Lasers:
             self._first = (self._first[0] if self._first else place), beam_time
         usual_place, usual_time = self._first
         if place != usual_place:
-            x, y, yaw = (
-                a + _MOUNT_STEP * round((b - a) / _MOUNT_STEP) for a, b in zip(usual_place, place, strict=True)
-            )
+            x, y, yaw = (a + MOUNT_STEP * round((b - a) / MOUNT_STEP) for a, b in zip(usual_place, place, strict=True))
             place = x, y, yaw
         if beam_time != usual_time and beam_time * usual_time > 0:
-            beam_time = usual_time * 1.1 ** round(log(beam_time / usual_time, 1.1))
+            beam_time = usual_time * _TIME_STEP ** round(log(beam_time / usual_time, _TIME_STEP))
         range_min = range_min if 0 <= range_min < inf else 0.0
         range_max = range_max if range_min < range_max < inf else max(Laser.range_max, 2 * range_min)
         return self._laser(len(ranges), angle_min, increment, beam_time, range_min, range_max, place, flipped)

@@ -10,7 +10,8 @@ from wayfix.core.units import UNITS
 SPACES = " "
 """The separator that stands for any run of spaces and tabs."""
 TIME = ("t", "time", "timestamp", "stamp", "time_us", "timestamp_us")
-"""What a column of times is called."""
+RANGE, BEARING = ("range", "rho", "r", "distance"), ("bearing", "phi", "azimuth", "angle")
+"""What the columns that several kinds of table have are called."""
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 _SAMPLED_LINES = 40
 """The separator is judged from this many, below any titles."""

@@ -64,10 +64,14 @@ class Table:
         return Table(self.path, cells, lines, self._layout, lambda index: self._written(index).filter(keep))
 
     def find(self, *aliases: str) -> str | None:
-        """The name of the column that the first matching alias names, whatever its case, spacing and unit."""
-        for key in map(key_of, aliases):
+        """The name of the column that the first matching alias names, whatever its case, spacing and unit.
+
+        An alias that begins with `*` stands for any name that ends so, such as a field of an exported ROS message.
+        """
+        for alias in aliases:
+            matches = re.compile(".*" * alias.startswith("*") + key_of(alias)).fullmatch
             for form in range(3):
-                found = [each.name for each in self._layout.headings if each.keys[form : form + 1] == (key,)]
+                found = [each.name for each in self._layout.headings if any(map(matches, each.keys[form : form + 1]))]
                 if len(found) > 1:
                     raise InputError(f"{self.path}: columns {' and '.join(found)} say the same; remove or rename one")
                 if found:
@@ -86,6 +90,14 @@ class Table:
         """Refuse a row with fewer cells than `least` or more than `most`. `what` says what a row should hold."""
         if (wrong := np.flatnonzero((self.widths < least) | (self.widths > most))).size:
             raise InputError(f"{self.path}, line {self.line(wrong[0])}: {self.widths[wrong[0]]} cells; expected {what}")
+
+    def require_radians(self, column: Column, angles: Array) -> None:
+        """Refuse `angles` of this column that pass a turn and a half, as those are surely degrees."""
+        if (wide := np.flatnonzero(np.abs(angles) > 3 * np.pi)).size:
+            name = self._heading(column).name
+            self.refuse(
+                column, wide[0], f"is too large for radians; if these are degrees, name the column {name} [deg]"
+            )
 
     def text(self, column: Column) -> Array:
         """A column's cells as strings, without the spaces around them."""
