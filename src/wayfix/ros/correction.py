@@ -1,6 +1,6 @@
 """From the localizer's estimates to map to odom, which must not leap unless the robot is known to be elsewhere."""
 
-from math import hypot
+from math import dist, hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from wayfix.geometry.se2 import composed, relative, wrap
 from wayfix.jobs.localizer import Localizer
 from wayfix.localization.status import Estimate
 from wayfix.maps.grid import OccupancyGrid
+from wayfix.registration.motion import FASTEST
 from wayfix.ros.faults import Survived
 from wayfix.ros.live_scans import LiveScan
 from wayfix.settings.file import Settings, resolve
@@ -38,6 +39,7 @@ class Corrector:
         self.restarted = False
         """Whether the last step began from a start."""
         self._start: _Start | None = None
+        self._last: LiveScan | None = None
         self._placed = False
         """Whether the correction is that of the localizer's own place."""
 
@@ -59,6 +61,7 @@ class Corrector:
     def step(self, localizer: Localizer, live: LiveScan) -> Estimate:
         """An operator's pose and a `tracking` one always hold; an `uncertain` one only where the robot already is."""
         start, self._start, self.restarted = self._start, None, False
+        self._ride_out_reset(live)
         if start:
             with Survived("an initial pose"):
                 pose = start.pose if start.base is None else composed(start.pose, relative(start.base, live.base))
@@ -78,6 +81,14 @@ class Corrector:
         pose = composed(correction, base)
         offset = np.array([*np.subtract(estimate.pose[:2], pose[:2]), wrap(estimate.pose[2] - pose[2])])
         return pose, estimate.covariance + np.outer(offset, offset)
+
+    def _ride_out_reset(self, live: LiveScan) -> None:
+        """Odometry that leaps has been reset, and a correction that is held must not take the robot along."""
+        last, self._last = self._last, live
+        if not (last and self.correction):
+            return
+        if dist(last.base[:2], live.base[:2]) > SAME_PLACE + FASTEST * abs(live.scan.t - last.scan.t):
+            self.correction = _correction(composed(self.correction, last.base), live.base)
 
     def _near(self, estimate: Estimate, live: LiveScan) -> bool:
         if self.correction is None:

@@ -1,5 +1,7 @@
 """The lifecycle node that stands in for nav2_amcl."""
 
+import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -37,7 +39,7 @@ from wayfix.ros.correction import Corrector
 from wayfix.ros.faults import Survived
 from wayfix.ros.health import SILENCE, Health, HealthTopics
 from wayfix.ros.live_scans import LiveScan, LiveScans
-from wayfix.ros.node import BaseNode, best_effort, drain, latched
+from wayfix.ros.node import BACKLOG, BaseNode, best_effort, drain, latched
 from wayfix.ros.parameters import AmclOptions, amcl_setup, without_bad
 from wayfix.ros.warming import load
 from wayfix.settings.file import Settings
@@ -59,6 +61,9 @@ class LocalizeNode(LifecycleNode, BaseNode):
         self._tf_topics: list[Subscription] = []
         self._shown: tuple[Pose, str] | None = None
         """The pose and status when amcl_pose was last published."""
+        self._sent: deque[tuple[float, float]] = deque(maxlen=BACKLOG)
+        """x and y of the latest corrections, newest first, which come back on /tf."""
+        self._map_fault = ""
         self._estimates = self._counted = self._heard = 0
 
     def begin(self) -> None:
@@ -84,7 +89,7 @@ class LocalizeNode(LifecycleNode, BaseNode):
 
     def tick(self) -> None:
         self._read_tf()
-        now = self.now()
+        now = self._watch_time()
         if self._counted != self._estimates or now < self._heard:
             self._counted, self._heard = self._estimates, now
         elif self._active and now - self._heard > SILENCE * 1e9:
@@ -112,7 +117,7 @@ class LocalizeNode(LifecycleNode, BaseNode):
         return TransitionCallbackReturn.FAILURE
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._active, self._shown, self._heard = True, None, self.now()
+        self._active, self._shown, self._heard = True, None, self._watch_time()
         if self._bond and (period := self._setup.options.bond_heartbeat_period) > 0:
             self._bond.start(period)
         self._without_estimate(self._obstacle())
@@ -130,6 +135,7 @@ class LocalizeNode(LifecycleNode, BaseNode):
         while self._undo:
             self._undo.pop()()
         self._configured, self._bond, self._grid, self._corrector.localizer = False, None, None, None
+        self._map_fault = ""
         return SUCCESS
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -215,17 +221,16 @@ class LocalizeNode(LifecycleNode, BaseNode):
                 self._corrector.use(self._grid, setup.settings)
 
     def _on_map(self, data: bytes) -> None:
-        old = self._grid
-        if old and self._setup.options.first_map_only:
+        if self._grid and self._setup.options.first_map_only:
             return
-        grid = self._decode_map(data)
-        if (
-            old
-            and (old.origin, old.resolution) == (grid.origin, grid.resolution)
-            and np.array_equal(old.cells, grid.cells)
-        ):
-            return
-        self._corrector.use(grid, self._setup.settings)
+        try:
+            grid = self._decode_map(data)
+            if self._grid and _same(grid, self._grid):
+                return
+            self._corrector.use(grid, self._setup.settings)
+        except InputError as fault:
+            self._map_fault = str(fault)
+            raise
         self._grid = grid
         notices.info("A map of {:g} × {:g} m has come".format(*grid.size))
 
@@ -238,6 +243,13 @@ class LocalizeNode(LifecycleNode, BaseNode):
         self._corrector.start_at(given, self._scans.base_at(given.t))
 
     def _on_transforms(self, transforms: list[StampedTransform], static: bool) -> None:
+        options = self._setup.options
+        for one in transforms:
+            if one.child == options.odom_frame_id and options.tf_broadcast and one.transform[:2] not in self._sent:
+                notices.warning(
+                    f"something else also sends {one.parent} to {one.child}, as another localizer or a recorded /tf "
+                    "does, so the robot's pose on tf flickers between the two"
+                )
         self._scans.on_transforms(transforms, static)
         if self._scans.waiting:
             self._localize()
@@ -261,6 +273,7 @@ class LocalizeNode(LifecycleNode, BaseNode):
         options, correction = self._setup.options, self._corrector.correction
         if correction and options.tf_broadcast:
             transform = StampedTransform(0.0, options.global_frame_id, options.odom_frame_id, in_space(correction))
+            self._sent.appendleft(correction[:2])
             self._tf.publish(packing.transforms([transform], live.stamp + round(options.transform_tolerance * 1e9)))
         self._estimates += 1
         figures = {"confidence": estimate.confidence, "fit": estimate.fit}
@@ -281,14 +294,22 @@ class LocalizeNode(LifecycleNode, BaseNode):
         x, y, yaw = relative(self._shown[0], base)
         return hypot(x, y) >= settings.update_distance or abs(yaw) >= settings.update_turn
 
+    def _watch_time(self) -> int:
+        """Nanoseconds by which silence is judged. Under `use_sim_time`, ROS time is 0 until /clock comes."""
+        return self.now() or time.monotonic_ns()
+
     def _obstacle(self) -> str:
         if self._grid is None:
-            return f"no map has come on {self.resolve_topic_name(self._setup.options.map_topic)}"
+            return self._map_fault or f"no map has come on {self.resolve_topic_name(self._setup.options.map_topic)}"
         return self._scans.fault or f"no scans are coming on {self._inputs[-1].topic_name}"
 
     def _without_estimate(self, cause: str) -> None:
         self._confidence.publish(Float32(data=0.0))
         self._health.publish(Health("lost", cause, {"confidence": 0.0}))
+
+
+def _same(one: OccupancyGrid, other: OccupancyGrid) -> bool:
+    return (one.origin, one.resolution) == (other.origin, other.resolution) and np.array_equal(one.cells, other.cells)
 
 
 def _politely(change: Callable[[Any, Any], Any], request: Any, response: Any) -> Any:

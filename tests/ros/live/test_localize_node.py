@@ -252,6 +252,24 @@ def test_clicks_and_services(tour):
         assert robot.last("status") != "tracking"
 
 
+def test_mistakes_of_a_first_try_are_named_and_a_reset_of_odometry_moves_nothing(tour):
+    with Nav2("first", "-p", "use_sim_time:=true", *start_parameters(tour.truth[0])) as robot:  # with no /clock
+        robot.bring_up()
+        robot.send_map(replace(tour.grid, cells=np.zeros_like(tour.grid.cells)))
+        robot.until(lambda: "no occupied cell" in robot.last("cause"))
+        robot.serve(tour.grid)
+        robot.drive(tour.scans[:30])
+        assert not robot.warnings("also sends")
+
+        reset = [scan._replace(odometry=compose((5, 5, 1), scan.odometry)) for scan in tour.scans[35:40]]
+        poses = robot.drive(blinded(tour.scans[30:35] + reset, range(10)))
+        assert errors(poses, tour.truth[30:40]).max() < 0.2
+
+        robot.tf(tour.scans[40].t, "map", "odom", in_space((3, 3, 1)))
+        robot.until(lambda: robot.warnings("also sends map to odom"))
+        robot.until(lambda: robot.last("cause") == "no scans are coming on /first/scan")
+
+
 def test_it_runs_where_nav2_is_not_installed(tour):
     Path("sitecustomize.py").write_text(
         "import sys\nsys.modules.update(dict.fromkeys(['bond', 'nav2_msgs', 'diagnostic_msgs']))"
