@@ -20,7 +20,14 @@ _FAR = 1.0
 """Seconds. A scan with no sample this near its stamp has no odometry."""
 _SHORTEST_SWEEP = 0.05
 """Seconds. Speeds are taken over at least this long."""
-
+_JITTER, _TURN_JITTER, _SPEED, _TURN_RATE = 0.05, 0.1, 1.0, 2.0
+"""What any robot may do from rest between two samples, and then in each second [m, rad, m/s, rad/s]."""
+_SUDDEN = 3
+"""A step beyond that is a reset if it is also this many times as fast as the steps beside it."""
+_BATCH = 1024
+"""Old samples are dropped so many at a time."""
+_SETTLING = 5 * CLOCK_JUMP
+"""Seconds around a jump of the clock in which a scan may belong to either side."""
 
 Sample = tuple[float, Pose]
 """Odometry: a stamp and the base's pose."""
@@ -28,7 +35,7 @@ Sample = tuple[float, Pose]
 
 def _excess(seconds: float, distance: float, turn: float) -> tuple[float, float]:
     """A step's metres and radians beyond what any robot may do from rest."""
-    return distance - 0.05 - seconds, turn - 0.1 - 2 * seconds
+    return distance - _JITTER - _SPEED * seconds, turn - _TURN_JITTER - _TURN_RATE * seconds
 
 
 class _Stretch:
@@ -53,8 +60,8 @@ class _Stretch:
         self.poses.append(pose)
 
     def forget_before(self, t: float) -> None:
-        if self.times[1024] < t:
-            del self.times[:1024], self.poses[:1024]
+        if len(self.times) > 2 * _BATCH and self.times[_BATCH] < t:
+            del self.times[:_BATCH], self.poses[:_BATCH]
 
     def reaches(self, t: float) -> bool:
         """Whether a sample lies near `t`."""
@@ -104,7 +111,7 @@ class _Stretch:
             return False
         beside = [self._step(other) for other in (index - 1, index + 1) if 0 < other < len(self.times)]
         return bool(beside) and all(
-            distance * span > 3 * seconds * moved or turn * span > 3 * seconds * turned
+            distance * span > _SUDDEN * seconds * moved or turn * span > _SUDDEN * seconds * turned
             for span, moved, turned in beside
         )
 
@@ -131,7 +138,7 @@ class Pairing:
 
     def add_scan(self, scan: Scan) -> None:
         current, now = self._current, self.newest
-        self.waiting.append((scan, self._previous if now - current.start < 5 * CLOCK_JUMP else None, current, now))
+        self.waiting.append((scan, self._previous if now - current.start < _SETTLING else None, current, now))
 
     def is_covered(self) -> bool:
         """Whether odometry has reached the stamp of the scan that has waited longest."""
@@ -154,7 +161,7 @@ class Pairing:
             pose, velocity, self.far = NO_ODOMETRY, AT_REST, self.far + 1
         scan = tuple.__new__(Scan, (stamp, pose, ranges, laser, velocity))  # half the time of Scan(...)
         self.paired += 1
-        if len(times) > 2048 and abs(times[-1] - t) < 100 * _HISTORY:  # one wild stamp must not wipe the history
+        if abs(times[-1] - t) < 100 * _HISTORY:  # one wild stamp must not wipe the history
             stretch.forget_before(t - _HISTORY)
         return scan
 
@@ -164,8 +171,7 @@ class Pairing:
 
     def forget_old(self) -> None:
         """For a stream whose scans may cease while odometry goes on."""
-        if len(self._current.times) > 2048:
-            self._current.forget_before(self.newest - _HISTORY)
+        self._current.forget_before(self.newest - _HISTORY)
 
     def _stretch_of(self, scan: Scan, previous: _Stretch | None, stretch: _Stretch, now: float) -> _Stretch:
         """Around a jump, a scan may arrive before or after the odometry on its side of it."""
@@ -173,7 +179,7 @@ class Pairing:
         if CLOCK_JUMP / 2 < (gap := abs(t - now)) < inf:
             if previous and abs(t - previous.times[-1]) < gap:
                 return previous
-            if following and stretch.times[-1] - now < 5 * CLOCK_JUMP and abs(t - following.start) < gap:
+            if following and stretch.times[-1] - now < _SETTLING and abs(t - following.start) < gap:
                 return following
         return stretch
 

@@ -94,10 +94,8 @@ class Table:
     def require_radians(self, column: Column, angles: Array) -> None:
         """Refuse `angles` of this column that pass a turn and a half, as those are surely degrees."""
         if (wide := np.flatnonzero(np.abs(angles) > 3 * np.pi)).size:
-            name = self._heading(column).name
-            self.refuse(
-                column, wide[0], f"is too large for radians; if these are degrees, name the column {name} [deg]"
-            )
+            name = f"{self._heading(column).name} [deg]"
+            self.refuse(column, wide[0], f"is too large for radians; if these are degrees, name the column {name}")
 
     def text(self, column: Column) -> Array:
         """A column's cells as strings, without the spaces around them."""
