@@ -313,6 +313,16 @@ def test_a_long_way_that_only_odometry_measures_is_named():
     assert 0.5 < track_errors(result, case.truth).max() < 2 * stretch["error"]
 
 
+@pytest.mark.parametrize(("odometry", "doubt"), [(True, "Only odometry gives"), (False, "Distances are a guess")])
+def test_a_bare_corridor_that_curves_is_named_as_a_straight_one_is(odometry, doubt):
+    radii = np.hypot(*np.mgrid[-10:10:0.02, -10:10:0.02])
+    ring = wayfix.OccupancyGrid(np.where(np.abs(radii - 8) < 1.2, 0, 100), 0.02)
+    way = 10 + 10j + 8 * np.exp(1j * np.linspace(0, 4, 30))
+    scans = drive_among(ring, list(zip(way.real, way.imag, strict=True)), speed=1.0, rate=5.0).scans
+    scans = [scan if odometry else scan._replace(odometry=(np.nan,) * 3) for scan in scans]
+    assert doubt in "".join(wayfix.map(as_log(scans)).summary["doubts"])
+
+
 def in_aisle(case, aisle, x):
     return int(np.hypot(*(case.truth[:, :2] - (x, AISLES[aisle])).T).argmin())
 

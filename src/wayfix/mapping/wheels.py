@@ -3,6 +3,7 @@
 import math
 
 from wayfix.core.scans import AT_REST, NO_ODOMETRY, Scan
+from wayfix.mapping.symmetry import weakest_motion
 from wayfix.numerics.matrix3 import Matrix3
 from wayfix.registration.icp import NEAR
 from wayfix.registration.motion import FREE_STD
@@ -64,5 +65,4 @@ class WheelWatch:
 
 def fixes_position(information: Matrix3) -> bool:
     """Whether a match tells more than a guess does, in every direction."""
-    xx, xy, yy = information[0], information[1], information[4]
-    return ((xx + yy) / 2 - math.hypot((xx - yy) / 2, xy)) * FREE_STD**2 > 1
+    return weakest_motion(information)[1] * FREE_STD**2 > 1
