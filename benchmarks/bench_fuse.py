@@ -110,9 +110,9 @@ def rows():
         readings = len(log.gps) + len(log.imu) + len(log.odometer)
         seconds = best(lambda log=log: wayfix.fuse(log), 3 if hours == 1 else 1)
         yield Row("fuse", "whole log", size, seconds, "FilterPy's bare steps", readings * peer, 2)
-    for seconds, late in [(20, 0.0), (200, 0.0), (20, 0.1)]:
+    for seconds, late in [(20, 0.0), (200, 0.0), (20, 0.15), (200, 0.15)]:
         each = live(town_drive(seconds, sensors=SENSORS).log, late)
-        work = "fuse, fixes 0.1 s late" if late else "fuse"
+        work = f"fuse, fixes {late} s late" if late else "fuse"
         yield Row(work, "step", f"{seconds} s", each.mean(), "FilterPy's bare step", peer)
         yield Row(f"{work}, the slowest reading", "step", f"{seconds} s", each.max(), "budget", LONGEST_READING, 1)
     for name, source in [("a bag", "husky/husky.bag"), ("NMEA", "gps/NmeaSampleData.txt")]:

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from navigation.drives import SHARP, errors, feed, flight, fused, moved, nees, readings, steady_drive
+from navigation.drives import NO_TUNNEL, SHARP, errors, feed, flight, fused, moved, nees, readings, steady_drive
 from scipy.spatial.transform import Rotation
 
 import wayfix
 from wayfix.calibration.drive_checks import checked
 from wayfix.core.drives import DriveLog, Imu
 from wayfix.settings.fuse import FuseSettings
-from wayfix.sim.vehicle import town_drive
+from wayfix.sim.vehicle import CarSensors, town_drive
 
 
 @pytest.fixture(scope="module")
@@ -230,7 +230,7 @@ def test_a_tilted_gyro_with_no_accelerometer_is_right_or_refused(angles, absent)
 
 @pytest.mark.parametrize(
     ("offset", "sign", "cause"),
-    [(18, 1, "one clock"), (-6, 1, "one clock"), (3, 1, "one clock"), (0, -1, "turns left")],
+    [(18, 1, "one clock"), (-6, 1, "one clock"), (3, 1, "one clock"), (-3, 1, "one clock"), (0, -1, "turns left")],
 )
 def test_a_slow_rover_shows_a_wrong_clock_or_sign_too(data, offset, sign, cause):
     log = wayfix.fuse(gps=data / "rover/gps.csv", imu=data / "rover/imu.csv").log
@@ -252,3 +252,10 @@ def test_a_gyro_is_not_blamed_when_a_bus_stops_and_sets_off():
     result = fused(bus, imu=replace(bus.log.imu, gyro=gyro, accel=None), odometer=None)
     assert result.summary["trusted"] and not result.summary["faults"]
     assert errors(result).max() < 8
+
+
+def test_a_long_delay_that_is_stated_is_no_fault_of_the_clock():
+    drive = town_drive(120, seed=2, sensors=CarSensors(gps_delay=3.0), tunnel=NO_TUNNEL)
+    with pytest.raises(wayfix.InputError, match="one clock"):
+        fused(drive)
+    assert errors(fused(drive, {"gps_delay": 3.0}), 30).mean() < 2.5

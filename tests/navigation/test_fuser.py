@@ -21,6 +21,14 @@ def test_live_equals_the_whole_log_however_late_the_fixes(log, late):
     np.testing.assert_allclose(live.covariance, whole.track.covariances[-1], rtol=1e-9)
 
 
+def test_late_fixes_give_the_same_bits_however_often_it_is_asked(log):
+    quiet, asked, events = wayfix.Fuser(), wayfix.Fuser(), readings(log, late=1.3)
+    for first in range(0, len(events), 7):
+        feed(asked, events[first : first + 7]).estimate()
+    assert asked.estimate()[:7] == feed(quiet, events).estimate()[:7]
+    assert asked.estimate(27.0)[:7] == quiet.estimate(27.0)[:7]
+
+
 def test_asking_changes_nothing_and_predicts_ahead(log):
     asked = wayfix.Fuser()
     assert asked.estimate() is None

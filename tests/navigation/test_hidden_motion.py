@@ -87,6 +87,21 @@ def test_a_plane_that_banks_needs_no_accelerometer(seed):
     assert np.abs(result["roll"] - bank)[result["t"] > 60].max() < 0.1
 
 
+def test_a_straight_says_nothing_of_the_wind_along_it():
+    plane = carried(T, 25 + 0 * T, turns(0.3, 40), current=4 - 3j, banks=True, seed=10)
+    result = fused(plane, imu=gyro_of(plane))
+    assert result.summary["rmse"] < 2 and np.mean(nees(result) > 14) < 0.03  # the assumed delay alone is 1.25 m
+
+
+@pytest.mark.parametrize("seed", range(10, 13))
+@pytest.mark.parametrize("sensors", ["gyro", "imu and wheels"])
+def test_a_craft_that_is_known_to_be_carried_is_honest_before_its_first_turn(sensors, seed):
+    boat = carried(T, np.interp(T, [5, 15], [0, 3]), turns(0.25, 60), current=0.8 * np.exp(2.4j * seed), seed=seed)
+    changes = {"imu": gyro_of(boat)} if sensors == "gyro" else {"odometer": boat.wheels}
+    result = fused(boat, {"carried": True}, **changes)
+    assert sure_and_wrong(result) < 0.02 and result.summary["trusted"] and not result.summary["faults"]
+
+
 @pytest.mark.parametrize("size", [0.01, 0.03])
 def test_a_step_of_the_gyros_bias_is_named_and_learned(size):
     drive = town_drive(200, seed=30, tunnel=NO_TUNNEL)

@@ -30,8 +30,9 @@ def checked(log: DriveLog, options: FuseSettings) -> DriveLog:
     _check_sensors(log)
     _check_times(log)
     up, mount = _upright(log, options, warnings)
-    chords = Chords(gps) if gps else None
-    if gps and chords and not velocity_fits(gps, chords):
+    taken = gps and replace(gps, t=gps.t - options.gps_delay)
+    chords = Chords(taken) if taken else None
+    if gps and taken and chords and not velocity_fits(taken, chords):
         warnings.append(f"{gps.source}: its velocity is not used, as it does not match its fixes; is it in m/s?")
         log = replace(log, gps=replace(gps, velocity=None))
     if wheels:

@@ -16,7 +16,7 @@ from wayfix.typedefs import Array
 LONGEST_OFFSET, _STEP = 60, 0.5
 """Seconds: how far the search goes, and how finely."""
 _DELAY = 1.0
-"""Seconds. A receiver's own lag may be this long, and is the filter's to find."""
+"""Seconds. A receiver may lag by this much more than is stated, which is the filter's to find. None is early."""
 
 
 class ClockSearch(NamedTuple):
@@ -46,8 +46,8 @@ def check_clock(what: str, seen: Array, misfits: Callable[[float], Array], searc
     def related(mean: float) -> bool:
         return evidence(mean, unrelated, search.independent) > SWITCH
 
-    near, unrelated = best_offset(misfit, _DELAY, _STEP), np.abs(seen - seen.mean()).mean() + np.finfo(float).tiny
-    given = misfit(near)
+    unrelated = np.abs(seen - seen.mean()).mean() + np.finfo(float).tiny
+    given, near = min((misfit(-lag), -lag) for lag in (0.0, _STEP, _DELAY))
     if not related(search.floor) or (related(given) and given <= min(misfit(near - _DELAY), misfit(near + _DELAY))):
         return  # there is nothing to match, or it matches as it is
     offset = best_offset(misfit, search.reach, _STEP)

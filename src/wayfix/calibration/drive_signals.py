@@ -10,7 +10,7 @@ from wayfix.core.drives import GRAVITY, Fixes, Imu, Odometer
 from wayfix.core.units import UNITS
 from wayfix.errors import InputError
 from wayfix.navigation.current import bank_angle
-from wayfix.navigation.priors import ACCEL_RANGE, FIRST_TILT, GYRO_RANGE, REVERSE, STILL, SWITCH
+from wayfix.navigation.priors import GYRO_RANGE, REVERSE, SQUARE, STILL, SWITCH, WHEEL_RANGE
 from wayfix.numerics.series import running_integral
 from wayfix.typedefs import Array
 
@@ -31,7 +31,7 @@ class Turning(NamedTuple):
 
 
 def velocity_fits(gps: Fixes, chords: Chords) -> bool:
-    t, velocity = sound(gps.t, gps.velocity[:, 0] + 1j * gps.velocity[:, 1], ACCEL_RANGE)
+    t, velocity = sound(gps.t, gps.velocity[:, 0] + 1j * gps.velocity[:, 1], WHEEL_RANGE)
     if (usable := chords.long & chords.within(t)).sum() < FEWEST_CHORDS:
         return True
     east, north = (
@@ -42,7 +42,7 @@ def velocity_fits(gps: Fixes, chords: Chords) -> bool:
 
 
 def check_speed(wheels: Odometer, chords: Chords | None, warnings: list[str]) -> None:
-    t, speed = sound(wheels.t, np.abs(wheels.speed), ACCEL_RANGE)
+    t, speed = sound(wheels.t, np.abs(wheels.speed), WHEEL_RANGE)
     t, travelled = np.ascontiguousarray(t), running_integral(t, speed)
     # Wheels that read nothing while the GPS moves are dead, and say nothing of their unit.
     if chords and (usable := chords.long & chords.within(t[speed > STILL])).sum() >= FEWEST_CHORDS:
@@ -61,13 +61,13 @@ def check_speed(wheels: Odometer, chords: Chords | None, warnings: list[str]) ->
             )
         if low > WRONG_SIZE or high < 1 / WRONG_SIZE:
             warnings.append(f"{fault}; check the wheels' size, or raise fuse.wheel_scale_std")
-    signed = sound(wheels.t, wheels.speed, ACCEL_RANGE)
+    signed = sound(wheels.t, wheels.speed, WHEEL_RANGE)
     if (backwards := -running_integral(*signed)[-1]) > max(REVERSE, travelled[-1] / 2):
         warnings.append(
             f"{wheels.source}: it reverses {backwards:,.0f} m further than it drives forwards; "
             "if the speed has the wrong sign, yaw is off by half a turn"
         )
-    if (top := np.percentile(speed, 99)) > ACCEL_RANGE:
+    if (top := np.percentile(speed, 99)) > WHEEL_RANGE:
         raise InputError(f"{wheels.source}: the speed reaches {top:.0f}; give it in m/s, or give --speed-unit km/h")
 
 
@@ -81,7 +81,7 @@ def check_level(imu: Imu, chords: Chords) -> None:
     sensed, turns = np.array(rates), chords.unbiased(usable)
     axis = sensed @ turns
     upright = axis - [0, banking @ turns, 0]
-    level = max(abs(one[2]) - np.cos(FIRST_TILT) * np.linalg.norm(one) for one in (axis, upright)) >= 0
+    level = max(abs(one[2]) - np.cos(SQUARE) * np.linalg.norm(one) for one in (axis, upright)) >= 0
     x, y, z = axis = axis / (np.linalg.norm(axis) + 1e-12)
     along = axis @ sensed
     fits = CLEARLY * np.abs(turns - along * (along @ turns) / (along @ along + 1e-12)).mean() < np.abs(turns).mean()

@@ -6,7 +6,6 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.geometry.geodesy import LocalFrame
 from wayfix.typedefs import Array
@@ -231,11 +230,3 @@ class FusedTrack:
         chosen = np.flatnonzero(rows)
         cuts = np.flatnonzero((np.diff(chosen) > 1) & (np.diff(self.t[chosen]) > 1)) + 1
         return [(float(run[0]), float(run[-1])) for run in np.split(self.t[chosen], cuts) if len(run)]
-
-
-def distances_from(reference: Trajectory, t: Array, places: Array) -> Array:
-    """From each place to the sorted reference at its time; NaN where the reference has no poses near."""
-    waits = np.diff(reference.t, prepend=-np.inf, append=np.inf)
-    longest = max(1.0, 5 * np.median(waits[1:-1])) if len(reference) > 1 else 0.0
-    wait = np.minimum(waits[np.searchsorted(reference.t, t)], waits[np.searchsorted(reference.t, t, "right")])
-    return np.where(wait <= longest, np.hypot(*(places[:, :2] - reference.at(t)[:, :2]).T), np.nan)

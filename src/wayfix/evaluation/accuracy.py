@@ -101,3 +101,10 @@ def _spanned(stamps: Array, t: Array, unscored: Array) -> Array:
     waits, step = np.diff(stamps), np.searchsorted(stamps[1:-1], t)
     whole = (waits <= HOLE * np.median(waits)) & (np.diff(np.searchsorted(unscored, stamps)) == 0)
     return np.flatnonzero(whole[step] & (t >= stamps[0]) & (t <= stamps[-1]))
+
+
+def distances_from(reference: Trajectory, t: Array, places: Array) -> Array:
+    """From each place to the sorted reference, interpolated at its time; NaN outside the reference and in its holes."""
+    distances, rows = np.full(len(t), np.nan), _spanned(reference.t, t, t[:0])
+    distances[rows] = np.hypot(*(places[rows, :2] - reference.at(t[rows])[:, :2]).T)
+    return distances

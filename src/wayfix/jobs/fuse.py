@@ -17,10 +17,10 @@ from wayfix.core.drives import (
     Magnetometer,
     Odometer,
     Positions,
-    distances_from,
 )
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
+from wayfix.evaluation.accuracy import distances_from
 from wayfix.geometry.se2 import wrap
 from wayfix.io.drive_logs import open_drive, read_track
 from wayfix.io.gnss.gpx import write_geojson, write_gpx
@@ -31,7 +31,7 @@ from wayfix.navigation.memory import LOST, REJECTED, STALE, UNUSED, USED
 from wayfix.navigation.replay import Fusion, fuse_log
 from wayfix.numerics.series import running_integral
 from wayfix.numerics.threads import in_threads
-from wayfix.report.fusion import FusedRun, fusion_page
+from wayfix.report.fusion import FusedRun, ellipse_reach, fusion_page
 from wayfix.report.fusion_words import fault_lines, sensor_findings, verdict
 from wayfix.report.page import Page
 from wayfix.settings.file import SettingsSource, resolve
@@ -190,6 +190,8 @@ def _describe(log: DriveLog, fusion: Fusion) -> dict[str, Any]:
     }
     if track.frame:
         summary["origin"] = {"lat": track.frame.lat, "lon": track.frame.lon}
+    if np.isfinite(distance):
+        summary["final_bound"] = float(ellipse_reach(track.covariances[-1:])[0])
     if len(stamps := fusion.fix_times):
         inside = (stamps >= track.t[0]) & (stamps < track.t[-1])
         t = np.concatenate([track.t[:1], stamps[inside], track.t[-1:]])

@@ -28,7 +28,8 @@ class Checkpoint(NamedTuple):
 class Backlog:
     """Time moves on only as far as two readings in a row have reached, so that one wild stamp holds up no others.
 
-    A leap ahead is followed at once, but the time before it stays open until the new one has lasted.
+    A leap ahead is followed at once, but the time before it stays open until the new one has lasted. Readings are
+    played when an estimate is wanted, or once enough have gathered, since a late one would undo that work.
     """
 
     def __init__(self, navigator: Navigator, period: float, history: float) -> None:
@@ -41,6 +42,10 @@ class Backlog:
         self._tables: list[list[list[float]]] = [[] for _ in WIDTHS]
         self._forgotten = [0] * len(WIDTHS)
         self._checkpoints = [Checkpoint(-inf, self._forgotten, 0.0, navigator.copy())]
+        self._loaded: Checkpoint | None = None
+        """The one that the navigator now equals."""
+        self._late = -inf
+        """The time of the last reading that undid a checkpoint. The next that does will likely be after it."""
 
     def add(self, sensor: int, reading: list[float]) -> bool:
         """A row of that sensor's table in a `Feed`. Returns False if it is too late."""
@@ -57,7 +62,9 @@ class Backlog:
         if not kept or t < self._reached - self._history:
             self.dropped += 1
             return False
-        del checkpoints[kept:]
+        if kept < len(checkpoints):
+            del checkpoints[kept:]
+            self._late = t
         confirmed, self._last = min(t, self._last), t
         self._move_on(confirmed)
         if self.newest > self._front + self._leap:
@@ -65,7 +72,7 @@ class Backlog:
         if t <= self._front + priors.LONGEST_HOLD or not (self._tables[IMU] or self._tables[WHEELS]):
             self.newest = max(self.newest, t)
         table.insert(place, reading)
-        if confirmed >= checkpoints[-1].until + self._period and confirmed > -inf:
+        if confirmed - checkpoints[-1].until >= priors.CORRELATION_TIME:
             self._catch_up(confirmed)
         return True
 
@@ -87,6 +94,7 @@ class Backlog:
 
     def bring_to(self, t: float) -> None:
         """Leave the navigator at a step that ends at `t`. Later readings are not affected."""
+        self._catch_up(min(t, self._front))
         self._play(self._checkpoints[bisect_right(self._checkpoints, t, key=_STAMP) - 1], t, closes=True)
 
     def _play(self, start: Checkpoint, until: float, closes: bool) -> list[int]:
@@ -100,14 +108,27 @@ class Backlog:
             tables.append(np.array(rows) if rows else empty)
         imu, wheels, field, fixes = tables
         feed = Feed((imu, wheels, field, fixes), np.zeros(len(WIDTHS), int), until, closes)
-        self.navigator.restore(start.memory)
+        if start is not self._loaded:
+            self.navigator.restore(start.memory)
+        self._loaded = None
         self.navigator.run(feed)
         return [first + count for first, count in zip(start.cursors, feed.cursors.tolist(), strict=True)]
 
     def _catch_up(self, until: float) -> None:
         checkpoints, navigator = self._checkpoints, self.navigator
-        cursors = self._play(checkpoints[-1], until, closes=False)
-        checkpoints.append(Checkpoint(until, cursors, navigator.clock_offset, navigator.copy()))
+        for t in (min(self._late, until), until):
+            if t - checkpoints[-1].until >= self._period:
+                cursors = self._play(checkpoints[-1], t, closes=False)
+                self._loaded = Checkpoint(t, cursors, navigator.clock_offset, navigator.copy())
+                checkpoints.append(self._loaded)
+                self._forget()
+
+    def _forget(self) -> None:
+        """Checkpoints lie no further apart than they are old, so they are few, and at most double a replay."""
+        checkpoints = self._checkpoints
+        for i in range(len(checkpoints) - 2, 0, -1):
+            if 2 * checkpoints[i + 1].until - checkpoints[i - 1].until <= checkpoints[-1].until:
+                del checkpoints[i]
         while len(checkpoints) > 1 and checkpoints[1].until <= self._reached - self._history:
             del checkpoints[0]
         for table, first, gone in zip(self._tables, checkpoints[0].cursors, self._forgotten, strict=True):

@@ -34,7 +34,7 @@ from wayfix.navigation.state import (
     set_rotation,
     vector,
 )
-from wayfix.numerics.compiled import lean_routine
+from wayfix.numerics.compiled import lean_routine, routine
 from wayfix.numerics.vector3 import AXES, ZERO, Vector3, Z, cross, dot, plus, read, scaled, unit, write
 
 HEADINGS, MOUNTS = 8, 4
@@ -98,7 +98,7 @@ def _between(a: Vector3, b: Vector3) -> Quaternion:
     return (x / size, y / size, z / size, w / size) if size > 0 else (1.0, 0.0, 0.0, 0.0)
 
 
-@lean_routine
+@routine
 def _upright(step: FilterStep, square: bool) -> Quaternion:
     """A mount whose up is the mean force; if `square`, the IMU's axis that is nearest to that."""
     up, nearest = unit(read(step.accel.usual)) if step.accel.known else Z, 0
@@ -162,7 +162,7 @@ def _start_constants(work: WorkRecord, member: MotionHypothesis, step: FilterSte
     _start(work, TURN_SCALE, 1.0, priors.SKID)
 
 
-@lean_routine
+@routine
 def _start(work: WorkRecord, index: int, value: float, std: float) -> None:
     set_number(slots(work).mean, index, value)
     slots(work).covariance[index, index] = std**2

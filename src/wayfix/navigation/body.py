@@ -121,7 +121,8 @@ def _expect(
     for i in range(3):
         axis, w.innovation[0, i] = rotate(base, AXES[i]), -velocity[i]
         add_slopes(jacobian, VELOCITY, i, axis)
-        jacobian[CURRENT, i], jacobian[CURRENT + 1, i] = -axis[0], -axis[1]
+        if i or step.wheels.state >= PARTIAL:  # a usual speed shares the current's error, and so says nothing of it
+            jacobian[CURRENT, i], jacobian[CURRENT + 1, i] = -axis[0], -axis[1]
         add_slopes(jacobian, ATTITUDE, i, cross(world, axis))
         add_slopes(jacobian, MOUNT, i, cross(AXES[i], seen))
         jacobian[WHEEL_SCALE, i] = -seen[i] / number(w.mean, WHEEL_SCALE) * trusts_wheels(member, step)

@@ -75,11 +75,11 @@ def clock_step(watch: ClockWatch, since: float, can_wait: bool) -> float:
 
     On a straight, both explain them alike, and that is enough only if the verdict cannot wait.
     """
-    best, least, reach = 0.0, np.inf, int(0.5 * _KEPT * priors.CORRELATION_TIME / priors.WHEEL_LAG)
+    best, least, reach = 0.0, np.inf, int(0.5 * _KEPT * priors.CORRELATION_TIME / priors.CLOCK_RESOLUTION)
     for k in range(-reach, reach + 1):
-        square, _ = _misses(watch, since, k * priors.WHEEL_LAG)
+        square, _ = _misses(watch, since, k * priors.CLOCK_RESOLUTION)
         if square < least:
-            best, least = k * priors.WHEEL_LAG, square
+            best, least = k * priors.CLOCK_RESOLUTION, square
     unmoved, shifted = _misses(watch, since, 0.0)
     fits = priors.MARGIN * least < shifted if can_wait else least < 2 * shifted
     return best if fits and priors.SURPRISE * least < unmoved < np.inf else 0.0

@@ -8,18 +8,18 @@ from wayfix.filters.kalman.workspace import WorkRecord, shift_of, slots
 from wayfix.filters.outliers import robust_weight
 from wayfix.navigation import priors
 from wayfix.navigation.state import ATTITUDE, VELOCITY, YAW, own_velocity
-from wayfix.numerics.compiled import helper, lean_routine
+from wayfix.numerics.compiled import helper, routine
 from wayfix.numerics.vector3 import Vector3, cross, length, plus
 
 
-@lean_routine
+@routine
 def surprise(work: WorkRecord, row: int, variance: float) -> float:
     """The squared innovation of one component, in standard deviations, if its noise had this variance."""
     w = slots(work)
     return w.innovation[0, row] ** 2 / (w.output_covariance[row, row] + variance)
 
 
-@lean_routine
+@routine
 def log_likelihood(work: WorkRecord, row: int, variance: float) -> float:
     """Likewise, less a constant."""
     w = slots(work)
@@ -29,7 +29,7 @@ def log_likelihood(work: WorkRecord, row: int, variance: float) -> float:
     return -0.5 * (penalty + np.log(w.output_covariance[row, row] + variance))
 
 
-@lean_routine
+@routine
 def add_noise(work: WorkRecord, row: int, variance: float) -> None:
     """Give a component its noise, and more if it is an outlier."""
     w, weight = slots(work), robust_weight(surprise(work, row, variance), priors.SURPRISE, False)[0]
@@ -41,7 +41,7 @@ def leave_out(work: WorkRecord, row: int) -> None:
     slots(work).innovation[0, row] = np.nan
 
 
-@lean_routine
+@routine
 def correct(work: WorkRecord, rows: int) -> Vector3:
     """Update by the components that have their noise. Returns what that added to the velocity."""
     absorb(work, rows)

@@ -76,5 +76,5 @@ def craft_findings(navigator: Navigator, rows: Array) -> dict[str, Any]:
 
 def _named_axis(axis: Array, rounds: bool) -> list[float]:
     """Most IMUs sit square to the base, so an axis near one of the IMU's own is called that one."""
-    square = rounds and np.abs(axis).max() > np.cos(priors.FIRST_TILT)
+    square = rounds and np.abs(axis).max() > np.cos(priors.SQUARE)
     return list(map(float, (np.rint(axis) if square else axis.round(6)) + 0.0))

@@ -140,7 +140,7 @@ def _add_imu(intake: Intake, t: float, gyro: Vector3, force: Vector3) -> None:
 
 @helper
 def _add_wheels(intake: Intake, t: float, speed: float, turn_rate: float) -> None:
-    if abs(speed) <= priors.ACCEL_RANGE and abs(_known(turn_rate)) <= priors.GYRO_RANGE:
+    if abs(speed) <= priors.WHEEL_RANGE and abs(_known(turn_rate)) <= priors.GYRO_RANGE:
         intake.wheels.whole |= _known(turn_rate) != 0
         intake.signed |= speed < -priors.STILL or not np.isnan(turn_rate)  # a turn rate takes signed wheel speeds
         add_sample(intake.wheels, t, (speed, _known(turn_rate), 0.0), intake.t)
@@ -171,7 +171,7 @@ def _stated(std: float, otherwise: float) -> float:
 @lean_routine
 def _add_fix(intake: Intake, setup: FilterSetup, t: float, reading: Array) -> None:
     fix = intake.fix
-    fix.repeats, fix.interval = _repeats(intake, reading), _rounded(min(t - fix.t, priors.DRIFT_TIME))
+    fix.repeats, fix.interval = _repeats(intake, reading), _rounded(min(t - fix.t, priors.LONGEST_GAP))
     intake.fixes += 1
     intake.waiting, fix.number, fix.t = 1, intake.fixes, t
     for i in range(3):
@@ -192,9 +192,8 @@ def close_step(intake: Intake, t: float, step: FilterStep) -> None:
     """Fill in what the sensors gave since the last step."""
     elapsed = t - intake.t if intake.steps else 0.0
     step.index, step.t, step.signed = intake.steps, t, intake.signed
-    # After a long gap the old velocity says nothing, and the craft may be anywhere within reach.
-    step.dt = min(elapsed, priors.DRIFT_TIME)
-    step.loosening = (priors.TOP_SPEED * (elapsed - step.dt)) ** 2
+    step.dt = min(elapsed, priors.LONGEST_GAP)
+    step.loosening = (priors.TOP_SPEED * (elapsed - step.dt)) ** 2  # it may be anywhere within reach
     take(intake.gyro, t, elapsed, step.gyro)
     take(intake.accel, t, elapsed, step.accel)
     take(intake.wheels, t, elapsed, step.wheels)

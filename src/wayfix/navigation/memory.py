@@ -32,6 +32,8 @@ class FilterSetup(Record):
     period: float
     local: int
     """Whether the track starts at zero, and no fixes will come."""
+    carried: int
+    """Whether it is known not to roll on the ground."""
     fix_std: float
     patience: float
     delay_std: float

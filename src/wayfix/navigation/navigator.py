@@ -7,17 +7,15 @@ import numpy as np
 from wayfix.errors import InputError
 from wayfix.filters.kalman.workspace import WorkRecord, Workspace
 from wayfix.geometry import rotations
-from wayfix.geometry.se2 import wrap
 from wayfix.navigation import priors
-from wayfix.navigation.bank import CAPACITY, FIRST, SPARE, HypothesisBank, prune, renew, start_trials, weigh
+from wayfix.navigation.bank import CAPACITY, FIRST, SPARE, HypothesisBank, start_trials, weigh
 from wayfix.navigation.clock import note_row
-from wayfix.navigation.hypothesis import advance, take_up
+from wayfix.navigation.hypothesis import advance
 from wayfix.navigation.intake import Feed, Intake, close_step, next_step
 from wayfix.navigation.levels import weigh_trial
 from wayfix.navigation.memory import (
     COASTING,
     LEVELS,
-    PARTIAL,
     REJECTED,
     USED,
     FilterSetup,
@@ -25,14 +23,15 @@ from wayfix.navigation.memory import (
     MotionHypothesis,
     TrackRow,
 )
+from wayfix.navigation.mixture import blend
 from wayfix.navigation.monitor import FixMonitor, close_verdict, judge, open_step, suspects_fix, trial
 from wayfix.navigation.prediction import ANYWHERE
-from wayfix.navigation.rows import UNKNOWN_HEADING, assess, describe, mix_constants, note_constants
+from wayfix.navigation.rivals import prune, renew
+from wayfix.navigation.rows import assess, sum_odometry
 from wayfix.navigation.senses import ignores
 from wayfix.navigation.state import COASTING_SIZE, DELAY, DRIFT, POSITION, STATE, VELOCITY, VELOCITY_DELAY, quaternion
 from wayfix.numerics.compiled import lean_kernel, lean_routine
 from wayfix.numerics.records import Record
-from wayfix.numerics.vector3 import ZERO, Z, dot, plus, read
 from wayfix.settings.fuse import FuseSettings
 from wayfix.typedefs import Array
 
@@ -59,7 +58,8 @@ class RunLog(NamedTuple):
 
 
 @lean_routine
-def _take_step(work: WorkRecord, m: NavigatorMemory, members: Array) -> None:
+def _take_step(work: WorkRecord, m: NavigatorMemory, members: Array, learns: bool) -> None:
+    """Trials of the noise levels bear only on later steps. So a step that none will follow `learns` nothing."""
     bank, step = m.bank, m.step
     for which in range(LEVELS):
         step.levels[which] = priors.LEVEL_STEP ** float(bank.levels[which].steps)
@@ -71,7 +71,7 @@ def _take_step(work: WorkRecord, m: NavigatorMemory, members: Array) -> None:
         m.intake.clock_offset -= step.clock_step
     close_verdict(m.monitor, step)
 
-    start_trials(bank, members, step)
+    start_trials(bank, members, step, learns)
     for i in range(CAPACITY):
         if bank.alive[i]:
             advance(work, members[i], step, m.setup)
@@ -82,9 +82,9 @@ def _take_step(work: WorkRecord, m: NavigatorMemory, members: Array) -> None:
     step.leader = members[bank.leader].origin
 
     was, course = m.row.kind, rotations.yaw_of(quaternion(m.row.orientation))
-    _blend(work, m, members)
+    blend(work, bank, members, step, m.setup, m.row, m.spare_row)
     assess(members[bank.leader], step, m.row)
-    _sum_odometry(step, m.row, course if was == COASTING else np.nan)
+    sum_odometry(step, m.row, course if was == COASTING else np.nan)
     note_row(m.monitor.watch, m.row)
     prune(bank, members, step, m.row)
 
@@ -105,64 +105,6 @@ def _judge_fix(work: WorkRecord, m: NavigatorMemory, members: Array) -> int:
     return judge(m.monitor, m.step, m.setup, seen, misfit < limit)
 
 
-@lean_routine
-def _blend(work: WorkRecord, m: NavigatorMemory, members: Array) -> None:
-    """The row is the leader's, with the position, heading and spread of the whole mixture."""
-    row, other, leader = m.row, m.spare_row, members[m.bank.leader]
-    take_up(work, leader)
-    describe(work, leader, m.step, m.setup, row)
-    note_constants(work, leader, m.step, row)
-    total, shift, ahead, aside, yaw = 1.0, ZERO, 1.0, 0.0, rotations.yaw_of(quaternion(row.orientation))
-    for i in range(FIRST, CAPACITY):
-        if not m.bank.alive[i] or i == m.bank.leader or not members[i].score > -2 * priors.MARGIN:
-            continue
-        take_up(work, members[i])
-        describe(work, members[i], m.step, m.setup, other)
-        weight, turned = np.exp(members[i].score), wrap(rotations.yaw_of(quaternion(other.orientation)) - yaw)
-        apart = plus(read(other.position), -1.0, read(row.position))
-        faster = plus(read(other.velocity), -1.0, read(row.velocity))
-        total, shift = total + weight, plus(shift, weight, apart)
-        ahead, aside = ahead + weight * np.cos(turned), aside + weight * np.sin(turned)
-        other.attitude_covariance[2, 2] += turned**2
-        if members[i].kind != COASTING and leader.kind != COASTING:
-            note_constants(work, members[i], m.step, other)
-            mix_constants(row, other, weight / total)
-        for a in range(3):
-            for b in range(3):
-                row.position_covariance[a, b] += weight * (other.position_covariance[a, b] + apart[a] * apart[b])
-                row.velocity_covariance[a, b] += weight * (other.velocity_covariance[a, b] + faster[a] * faster[b])
-                row.attitude_covariance[a, b] += weight * other.attitude_covariance[a, b]
-    # Headings all round the circle have no mean, and then the leader's stands.
-    turn = np.arctan2(aside, ahead) * (np.hypot(ahead, aside) > 0.5 * total)
-    orientation = rotations.multiply(rotations.from_yaw(turn), quaternion(row.orientation))
-    for a in range(4):
-        row.orientation[a] = orientation[a]
-    for a in range(3):
-        row.position[a] += shift[a] / total
-        for b in range(3):
-            row.position_covariance[a, b] = (row.position_covariance[a, b] - shift[a] * shift[b] / total) / total
-            row.velocity_covariance[a, b] /= total
-            row.attitude_covariance[a, b] /= total
-
-
-@lean_routine
-def _sum_odometry(step: FilterStep, row: TrackRow, course: float) -> None:
-    """Move on by the step's velocity and turn, which corrections change but never make jump.
-
-    With fixes alone there is no turn rate, and the change from the last row's `course` stands in, as far as it is sure.
-    """
-    orientation = quaternion(row.orientation)
-    turn, yaw = rotations.rotate(orientation, read(row.rate))[2] * step.dt, rotations.yaw_of(orientation)
-    if row.kind == COASTING and not np.isnan(course):
-        turn = wrap(yaw - course) * max(1 - 2 * row.attitude_covariance[2, 2] / UNKNOWN_HEADING, 0.0)
-    moved = rotations.rotate(rotations.from_yaw(row.odometry[3] + 0.5 * turn - yaw), read(row.velocity))
-    for i in range(3):
-        row.odometry[i] += moved[i] * step.dt
-    row.odometry[3] = wrap(row.odometry[3] + turn)
-    up = rotations.rotate(quaternion(row.mount), Z)
-    row.raw_turn = step.dt * (dot(up, read(step.gyro.mean)) if step.gyro.state >= PARTIAL else step.wheels.mean[1])
-
-
 @lean_kernel
 def _run(work: Array, memory: Array, members: Array, feed: Feed, log: RunLog) -> int:
     m, count = memory[0], 0
@@ -171,7 +113,7 @@ def _run(work: Array, memory: Array, members: Array, feed: Feed, log: RunLog) ->
         if np.isnan(due):
             return count
         close_step(m.intake, due, m.step)
-        _take_step(work[0], m, members)
+        _take_step(work[0], m, members, due < feed.until)
         if not np.isfinite(m.row.position[0] + m.row.position_covariance[0, 0]):
             return _FAILED
         if count < len(log.rows):
@@ -202,6 +144,7 @@ class Navigator:
         self.memory["setup"] = FilterSetup.allocate(
             period=1 / options.rate,
             local=local,
+            carried=options.carried and not local,
             fix_std=options.gps_std,
             patience=options.patience,
             delay_std=options.gps_delay_std,

@@ -56,7 +56,7 @@ from wayfix.navigation.state import (
     set_vector,
     vector,
 )
-from wayfix.numerics.compiled import helper, lean_routine
+from wayfix.numerics.compiled import helper, lean_routine, routine
 from wayfix.numerics.vector3 import AXES, ONES, ZERO, Vector3, Z, cross, dot, length, plus, read, scaled, squares, write
 from wayfix.typedefs import Matrix
 
@@ -125,7 +125,7 @@ def _turn(mean: Matrix, jacobian: Matrix, member: MotionHypothesis, step: Filter
         # A gyro that banks with the craft sees only part of the turn.
         upright = 1.0
         if member.carried:
-            upright /= np.cos(bank_angle(length(own_velocity(mean)), dot(up, raw) - dot(up, bias)))
+            upright /= float(np.cos(bank_angle(length(own_velocity(mean)), dot(up, raw) - dot(up, bias))))
         raw, bias = scaled(upright * dot(up, raw), up), scaled(upright * dot(up, bias), up)
     if gyro.state >= PARTIAL:
         rate = plus(scaled(number(mean, GYRO_SCALE), raw), -1.0, bias)
@@ -229,7 +229,7 @@ def _keep_first_estimates(
     write(member.by_body, ZERO)
 
 
-@lean_routine
+@routine
 def _carry(jacobian: Matrix, index: int, effect: Vector3, dt: float) -> None:
     """Add how the velocity changes with a component, and with it the position."""
     add_effect(jacobian, index, VELOCITY, effect)

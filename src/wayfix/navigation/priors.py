@@ -78,16 +78,18 @@ FIRST_TILT = 0.2
 """rad. How far a first reading of force may be from up, when moving."""
 LEVER = 0.25
 """Metres between antenna, IMU and axle, where they are not given. Exact fixes find more than that."""
+SQUARE = 0.2
+"""rad. An IMU whose axes lie this near the base's was mounted square to it."""
 GYRO_RANGE = 35.0
 """rad/s, or 2,000°/s. No gyro reads more, so a larger value is a glitch."""
 ACCEL_RANGE = 160.0
-"""m/s², or 16 g. Likewise; and in m/s, more than any wheels give."""
-FASTEST = 1000.0
-"""m/s, or three times the speed of sound. A fix that states more is garbled."""
+"""m/s², or 16 g. Likewise."""
 RESOLUTION = 1e-5
 """rad/s, or m/s². Finer than any IMU's noise, so samples that lie on a line this closely are not measured."""
 LONGEST_HOLD = 2.5
 """Seconds for which a sample may stand in for later ones. A fix older than this leaves the track coasting."""
+LONGEST_GAP = 100.0
+"""Seconds of silence after which the old velocity says nothing."""
 
 # Other sensors
 
@@ -107,6 +109,12 @@ CLOCK_WANDER = 0.001
 """s/√s. How that delay changes, as two free-running clocks part."""
 EXACT_CLOCK = 0.1
 """Metres. Fixes that state this or better set the track's clock, since a delay would show beside their error."""
+CLOCK_RESOLUTION = 0.03
+"""Seconds to which a jump of the fixes' clock is searched for. The rest is learned as their delay."""
+FASTEST = 1000.0
+"""m/s, or three times the speed of sound. A fix that states more is garbled."""
+WHEEL_RANGE = 160.0
+"""m/s. No wheels go faster, so a larger value is a glitch."""
 WHEEL_LAG = 0.03
 """Seconds between the wheels' speed and the IMU's, as each is filtered in its own way."""
 SKID = 0.2

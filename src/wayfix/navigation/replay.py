@@ -98,7 +98,7 @@ def _table(columns: list[Real], width: int) -> Array:
 
 
 def _stray_gap(gaps: Array) -> float:
-    return priors.DRIFT_TIME * max(1.0, float(np.median(gaps)))
+    return priors.LONGEST_GAP * max(1.0, float(np.median(gaps)))
 
 
 def _without_strays(tables: list[Array]) -> list[slice | Array]:

@@ -1,11 +1,12 @@
-"""From hypotheses to the rows of the track."""
+"""From a hypothesis to a row of the track."""
 
 import numpy as np
 
 from wayfix.core.drives import GRAVITY
 from wayfix.filters.kalman.jacobians import blank_jacobian, project
 from wayfix.filters.kalman.workspace import WorkRecord, slots
-from wayfix.geometry.rotations import IDENTITY, conjugate, exp, from_yaw, multiply, rotate
+from wayfix.geometry.rotations import IDENTITY, conjugate, exp, from_yaw, multiply, rotate, yaw_of
+from wayfix.geometry.se2 import wrap
 from wayfix.navigation import priors
 from wayfix.navigation.fixes import locate
 from wayfix.navigation.memory import (
@@ -147,23 +148,6 @@ def note_constants(work: WorkRecord, member: MotionHypothesis, step: FilterStep,
     _note(row.delay, work, DELAY)
 
 
-@helper
-def _mix(ours: SensorConstant, theirs: SensorConstant, share: float) -> None:
-    apart = theirs.value - ours.value
-    ours.value += share * apart
-    ours.variance += share * (theirs.variance - ours.variance + (1 - share) * apart**2)
-
-
-@lean_routine
-def mix_constants(row: TrackRow, other: TrackRow, share: float) -> None:
-    """Give the row's constants the mean and variance of a mixture, of which the other's have this share."""
-    _mix(row.gyro_bias, other.gyro_bias, share)
-    _mix(row.accel_bias, other.accel_bias, share)
-    _mix(row.turn_scale, other.turn_scale, share)
-    _mix(row.wheel_scale, other.wheel_scale, share)
-    _mix(row.delay, other.delay, share)
-
-
 @lean_routine
 def assess(leader: MotionHypothesis, step: FilterStep, row: TrackRow) -> None:
     """Set the row's status and faults, and widen its ellipse by the chance that it is elsewhere."""
@@ -194,3 +178,21 @@ def assess(leader: MotionHypothesis, step: FilterStep, row: TrackRow) -> None:
         row.status = DEGRADED if row.faults else TRACKING if is_fixed(step) else UNAIDED
     # With no fixes, nothing says whether it is the wheels or the IMU that is wrong.
     row.explained = not (unexplained or row.status >= UNCERTAIN or (leader.wheels_faulty and not is_fixed(step)))
+
+
+@lean_routine
+def sum_odometry(step: FilterStep, row: TrackRow, course: float) -> None:
+    """Move on by the step's velocity and turn, which corrections change but never make jump.
+
+    With fixes alone there is no turn rate, and the change from the last row's `course` stands in, as far as it is sure.
+    """
+    orientation = quaternion(row.orientation)
+    turn, yaw = rotate(orientation, read(row.rate))[2] * step.dt, yaw_of(orientation)
+    if row.kind == COASTING and not np.isnan(course):
+        turn = wrap(yaw - course) * max(1 - 2 * row.attitude_covariance[2, 2] / UNKNOWN_HEADING, 0.0)
+    moved = rotate(from_yaw(row.odometry[3] + 0.5 * turn - yaw), read(row.velocity))
+    for i in range(3):
+        row.odometry[i] += moved[i] * step.dt
+    row.odometry[3] = wrap(row.odometry[3] + turn)
+    up = rotate(quaternion(row.mount), Z)
+    row.raw_turn = step.dt * (dot(up, read(step.gyro.mean)) if step.gyro.state >= PARTIAL else step.wheels.mean[1])

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wayfix.core.drives import FAULTS, STATUSES, FusedTrack, distances_from
+from wayfix.core.drives import FAULTS, STATUSES, FusedTrack
 from wayfix.core.trajectory import Trajectory
+from wayfix.evaluation.accuracy import distances_from
 from wayfix.report.figure import (
     BLACK,
     DEAD_RECKONING,
@@ -21,7 +22,7 @@ from wayfix.report.figure import (
     Figure,
     faded,
 )
-from wayfix.report.fusion_words import FAULT_WORDS, fault_lines, sensor_findings, verdict
+from wayfix.report.fusion_words import FAULT_WORDS, fault_lines, metres, sensor_findings, verdict
 from wayfix.report.page import Page
 from wayfix.typedefs import Array
 
@@ -180,18 +181,14 @@ def _attitude_figures(track: FusedTrack, tilts: bool) -> list[Figure]:
     return [tilt, heading] if tilts else [heading]
 
 
-def _metres(value: float) -> str:
-    return f"{value:,.{3 if value < 0.1 else 2 if value < 10 else 0}f} m"
-
-
 def _facts(summary: Mapping[str, Any], reach: Array) -> dict[str, str]:
     facts = {"Duration": f"{summary['duration']:,.0f} s"}
     if summary["distance"] is not None:
-        facts |= {"Distance": f"{summary['distance']:,.0f} m", "Usually within (95%)": _metres(np.median(reach))}
+        facts |= {"Distance": f"{summary['distance']:,.0f} m", "Usually within (95%)": metres(np.median(reach))}
     if "fixes" in summary:
         facts |= {"Fixes rejected": f"{summary['fixes_rejected']:,}", "Outages": f"{len(summary['outages']):,}"}
     labels = {"rmse": "RMSE", "gps_rmse": "RMSE of the fixes alone", "max_error": "Worst error"}
-    return facts | {label: _metres(summary[name]) for name, label in labels.items() if name in summary}
+    return facts | {label: metres(summary[name]) for name, label in labels.items() if name in summary}
 
 
 def _longest(page: Page, what: str, spans: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:

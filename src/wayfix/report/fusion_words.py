@@ -31,15 +31,22 @@ def verdict(summary: Mapping[str, Any]) -> str:
         words += f". Fixes: {summary['fixes_used']:,} used, {summary['fixes_rejected']:,} rejected{skipped}"
         words += f". Outages: {len(outages):,}"
         words += f", the longest {max(gap['seconds'] for gap in outages):,.0f} s." if outages else "."
+    elif summary["distance"] is not None:
+        words += ", with no GPS: the track is local, and starts at zero."
+        words += f" Its end is good to {metres(summary['final_bound'])} (95%)."
     else:
-        words += "." if summary["distance"] is None else ", with no GPS: the track is local, and starts at zero."
+        words += "."
     if "rmse" in summary:
         words += f" RMSE against the reference: {summary['rmse']:.2f} m"
         words += f" (the fixes alone: {summary['gps_rmse']:.2f} m)." if "gps_rmse" in summary else "."
-    return words if summary["trusted"] else f"{distrust(summary)} {words}"
+    return words if summary["trusted"] else f"{_distrust(summary)} {words}"
 
 
-def distrust(summary: Mapping[str, Any]) -> str:
+def metres(value: float) -> str:
+    return f"{value:,.{3 if value < 0.1 else 2 if value < 10 else 0}f} m"
+
+
+def _distrust(summary: Mapping[str, Any]) -> str:
     when = _when(summary["unexplained"], summary["start"])
     return f"Do not trust the track {when}: the sensors disagree there, as when one fails or their clocks differ."
 

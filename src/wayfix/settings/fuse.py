@@ -31,6 +31,8 @@ class FuseSettings(Section):
     """How far the GPS antenna is ahead of the base, to its left and, if given, above it, in place of tf [m]."""
     imu_mount: tuple[Offset, Offset, Offset, Offset, Offset, Offset] | None = None
     """The IMU's x, y, z, roll, pitch and yaw on the base, in place of tf; with neither it is learned [m, rad]."""
+    carried: bool = False
+    """The craft is a boat or a plane, so its yaw allows for a current or wind before a turn has shown one."""
     gps_std: float = Field(1.5, gt=0, le=1000)
     """Error along each axis of a fix that reports no accuracy, or whose HDOP is 1 [m]."""
     position_std: float = Field(0.1, gt=0, le=1000)

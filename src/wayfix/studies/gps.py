@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from wayfix.core.drives import distances_from
+from wayfix.evaluation.accuracy import distances_from
 from wayfix.jobs.fuse import fuse
 from wayfix.report.figure import BLACK, DEAD_RECKONING, ESTIMATE, GREY, Figure
 from wayfix.report.fusion import ellipse_reach, shade_outages, track_figure
