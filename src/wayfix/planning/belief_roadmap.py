@@ -44,7 +44,8 @@ class RoutePlanner:
         self.nodes = sample_nodes(robot, count, np.random.default_rng(robot.settings.seed))
         """x, y and a quadrotor's yaw, (n, 3)."""
         self.roadmap = Roadmap(robot.space, self.nodes[:, :2], planner.neighbours, planner.margin)
-        self.edges = robot.edges(self.nodes, self.roadmap.ways)
+        ways = self.roadmap.ways  # a search reads a node's edges together, so they should lie together
+        self.edges = robot.edges(self.nodes, ways[np.argsort(ways[:, 0], kind="stable")])
         self._turns = robot.space.turns(self.nodes[:, :2])
 
     def route(
@@ -116,7 +117,7 @@ class RoutePlanner:
         else:
             stretches = np.hypot(*np.diff(places, axis=0).T).cumsum() // LINK_EVERY
             tied = np.union1d(np.flatnonzero(np.diff(stretches, prepend=0)) + 1, [0, len(chain) - 1])
-            pairs = self.roadmap.links(places, tied, 1)
+            pairs = self.roadmap.links(places, tied, 1 / 2)
             along = np.column_stack([np.arange(first, last), np.arange(first, last) + 1])
         pairs = np.vstack([pairs[(pairs[:, 1] != first) & (pairs[:, 0] != last)], along])
         if query.objective == "shortest":

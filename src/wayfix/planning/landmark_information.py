@@ -72,4 +72,4 @@ class LandmarkInformation:
         whitened *= (self.measures / self.stds)[:, None]
         terms = np.einsum("sri,srj->ijs", whitened, whitened).reshape(9, -1)
         information = np.column_stack([np.bincount(rows, term, len(steps.poses)) for term in terms])
-        return information * np.repeat(steps.shares, np.diff(steps.first))[:, None]
+        return information * steps.of_each_step(steps.shares)[:, None]

@@ -130,7 +130,7 @@ def route_for(robot: Robot, nodes: Array, query: Query) -> Route:
     gaps = np.append(at_rest[0], clearances[:, 0])
     risks = np.append(0, risk(covariances[1:].T, clearances.T, robot.limits))  # no route can change the start
     # A leg is tested whole, as the planner tested it; its steps then say where.
-    blocked = np.repeat(~space.clear(nodes[:-1, :2], nodes[1:, :2]) & steps.moves.any(axis=1), np.diff(corners))
+    blocked = steps.of_each_step(~space.clear(nodes[:-1, :2], nodes[1:, :2]) & steps.moves.any(axis=1))
     blocked = np.append(False, blocked & ~space.clear(poses[:-1, :2], poses[1:, :2]) if blocked.any() else blocked)
 
     turns = space.turns(nodes[:, :2])

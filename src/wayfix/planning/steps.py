@@ -1,5 +1,6 @@
 """Straight legs, cut into the steps of a filter: move, then scan."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,13 @@ class Steps(Bundle):
     """The covariance that one step adds, (n, 9)."""
     shares: Array
     """What one step's scan counts as, (n,). A short step counts for less, so that short legs gain nothing."""
+
+    def of_each_step(self, of_legs: Array) -> Array:
+        return np.repeat(of_legs, np.diff(self.first), axis=0)
+
+
+Sensing = Callable[[Steps], Array]
+"""Gives the information matrix of each step's reading, (s, 9)."""
 
 
 def cut(starts: Array, ends: Array, spacing: float, motion: OdometryModel) -> Steps:
