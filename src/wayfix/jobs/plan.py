@@ -12,7 +12,8 @@ from wayfix.console import progress
 from wayfix.core.scans import LaserLog
 from wayfix.errors import InputError
 from wayfix.io.ros.route_files import write_path, write_waypoints
-from wayfix.jobs.planning_inputs import SECTIONS, LoadedRobot, RobotOptions, StatedSettings, write_route
+from wayfix.io.routes import write_route
+from wayfix.jobs.planning_inputs import SECTIONS, LoadedRobot, RobotOptions, StatedSettings
 from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.planning.belief_roadmap import RoutePlanner, usual_guide
@@ -80,8 +81,8 @@ class PlanResult(Result):
         if door := summary["closed_shortcut"]:
             draw.add_door(figure, door["x"], door["y"], door["width"])
         caption = "Ellipses hold 95% of the predicted positions. The greener the ground, the more a scan there tells."
-        page.figures(draw.add_routes(figure, robot, self.routes, self.trials), caption=caption)
-        page.figures(draw.profile_figure(self.routes, self.trials, robot.planner.max_std))
+        page.heading("Routes").figures(draw.add_routes(figure, robot, self.routes, self.trials), caption=caption)
+        page.heading("Uncertainty").figures(draw.profile_figure(self.routes, self.trials, robot.planner.max_std))
         if not route.safe:
             draw.add_failures(page, route)
         if self.trials:

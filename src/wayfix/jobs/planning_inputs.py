@@ -16,7 +16,6 @@ from wayfix.jobs.result import paths_among
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.planning.footprint import Footprint
 from wayfix.planning.robot import UNSTATED, Robot
-from wayfix.planning.route import Route
 from wayfix.report.route_words import defaults_used
 from wayfix.settings.file import UNSET, Settings, SettingsSource, resolve
 from wayfix.typedefs import FilePath
@@ -109,9 +108,3 @@ class StatedSettings(Settings):
     def _unwritten(self) -> dict[str, set[str]]:
         tables = {**UNSTATED, "planner": ("radius", "sensor")}
         return {name: set(table) - getattr(self, name).model_fields_set for name, table in tables.items()}
-
-
-def write_route(path: Path, route: Route) -> None:
-    from wayfix.io.tables.table import write_table
-
-    write_table(path, dict(zip(("x", "y", "yaw", "std"), (*route.poses.T, route.std), strict=True)), 6)

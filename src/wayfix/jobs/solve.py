@@ -74,11 +74,11 @@ class Solution(Result):
         verdict = f"the value at the start is from {self.lower_bound:.6g} to {self.upper_bound:.6g}"
         if "cost_upper_bound" in facts:
             verdict += f", a cost of {facts['cost_lower_bound']:.6g} to {facts['cost_upper_bound']:.6g}"
-        return [*lines, f"{ENDINGS[facts['stopped_by']]}: {verdict}"]
+        return [*lines, f"{ENDINGS[facts['stopped_by']]}: {verdict}."]
 
     def page(self) -> Page:
         model, facts = self.policy.model, self.summary
-        page = Page(f"A policy for {facts['model']}", self.lines()[-1] + ".")
+        page = Page(f"A policy for {facts['model']}", self.lines()[-1])
         bounds = {"The policy earns at least": "lower_bound", "No policy beats": "upper_bound"}
         if model.cost:
             bounds = {"The policy costs at most": "cost_upper_bound", "No policy costs less than": "cost_lower_bound"}

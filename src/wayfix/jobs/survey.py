@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from wayfix.core.scans import LaserLog
 from wayfix.errors import InputError
 from wayfix.io.results import FORMAT_VERSION
-from wayfix.jobs.planning_inputs import SECTIONS, LoadedRobot, RobotOptions, StatedSettings, write_route
+from wayfix.io.routes import read_lane, write_route
+from wayfix.jobs.planning_inputs import SECTIONS, LoadedRobot, RobotOptions, StatedSettings
 from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.numerics.arrays import as_numbers
@@ -60,9 +61,10 @@ class SurveyResult(Result):
             f"Of {figures['area']:,.0f} m² of floor, the sensor localizes on {share(figures['localizes'], 0)}, "
             f"fixes one direction only on {share(figures['one_direction'], 0)}, "
             f"and is blind on {share(figures['blind'], 0)}.",
-            "It is enough for nearly all of this map."
+            "The sensor localizes on nearly all of the floor."
             if figures["localizes"] >= ENOUGH
-            else "It is not enough everywhere on this map; wayfix plan finds routes that keep it localized.",
+            else f"The sensor localizes on only {share(figures['localizes'], 0)} of the floor; "
+            "wayfix plan says whether a given trip is safe.",
         ]
         if self.route is None:
             return lines
@@ -80,12 +82,14 @@ class SurveyResult(Result):
         draw.add_robot(page, robot, self.summary["notes"])
         facing = "the median of its headings" if robot.wheeled else "its best heading"
         caption = f"A direction is fixed if one scan, at {facing}, at least halves an uncertainty of 1 m along it."
+        page.heading("Where the sensor localizes")
         page.figures(draw.add_routes(draw.kind_figure(robot.grid, self.field), robot, lanes, {}), caption=caption)
         if self.route is not None:
-            page.figures(draw.profile_figure(lanes, {}, robot.planner.max_std))
+            page.heading("The lane").figures(draw.profile_figure(lanes, {}, robot.planner.max_std))
             if not self.route.safe:
                 draw.add_failures(page, self.route)
         figure = draw.gain_figure("Information gain", robot.grid, self.field)
+        page.heading("Information gain")
         return page.figures(figure, caption="The entropy of the pose before one scan, less that after it.")
 
     def write(self, folder: Path) -> None:
@@ -162,7 +166,7 @@ def survey(
 
 def _lane_nodes(robot: Robot, source: FilePath | ArrayLike) -> Array:
     name = str(source) if isinstance(source, str | PathLike) else "the route"
-    rows = _read_lane(source) if isinstance(source, str | PathLike) else as_numbers(source, name)
+    rows = read_lane(source) if isinstance(source, str | PathLike) else as_numbers(source, name)
     if rows.ndim != 2 or rows.shape[1] not in (2, 3):
         raise InputError(f"{name} must be rows of x and y, or of x, y and yaw, not of shape {rows.shape}")
     if (outside := np.flatnonzero(~robot.grid.contains(*rows[:, :2].T))).size:
@@ -178,17 +182,3 @@ def _lane_nodes(robot: Robot, source: FilePath | ArrayLike) -> Array:
     if len(kept) < 2:
         raise InputError(f"{name}: a lane needs at least two different points")
     return rows[kept] if rows.shape[1] == 3 else nodes_at(robot, rows[kept])
-
-
-def _read_lane(path: FilePath) -> Array:
-    from wayfix.io.tables.table import read_table
-    from wayfix.io.tum import read_tum
-
-    table = read_table(path, header=None)
-    if table.names:
-        names = [table.require("x", "tx"), table.require("y", "ty"), table.find("yaw", "theta", "heading")]
-        return np.column_stack([table.numbers(n, unit=u) for n, u in zip(names, ("m", "m", "rad"), strict=True) if n])
-    if table.widths[0] == 8:
-        return read_tum(path).poses
-    table.require_width(2, 2, "x and y, the 8 of a TUM trajectory, or a header that names the columns")
-    return np.column_stack([table.numbers(0), table.numbers(1)])

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from wayfix.numerics.threads import in_threads
-from wayfix.pomdp import mdp
 from wayfix.pomdp.backups import Tolerances
 from wayfix.pomdp.beliefs import Rows, Tables, rows_of
 from wayfix.pomdp.blocks import find_blocks
+from wayfix.pomdp.first_bounds import blind, rough_brackets
 from wayfix.pomdp.horizon import Unrolled
 from wayfix.pomdp.lower import InitialBounds, LowerBound
+from wayfix.pomdp.mdp import dynamics_of
 from wayfix.pomdp.meter import new_meter, spend
 from wayfix.pomdp.model import POMDP, joint_sensor, start_beliefs
 from wayfix.pomdp.outcomes import new_workspace
@@ -117,14 +118,14 @@ class Anytime(Solver):
     def _prepare(self, meter: Array) -> Iterator[None]:
         """Find the first bounds and the blocks. Each step leaves bounds that hold, since a large model takes rounds."""
         model, starts = self.model, start_beliefs(self.model)
-        dynamics = mdp.dynamics_of(model)
-        for first, values, work in mdp.blind(dynamics, self.precision):
+        dynamics = dynamics_of(model)
+        for first, values, work in blind(dynamics, self.precision):
             at_start = (values * model.start).sum(1)
             if at_start.max() >= self.lower:
                 best = int(at_start.argmax())
                 self.blind_action, self.blind, self.lower = first + best, values[best].copy(), float(at_start[best])
             yield from spend(meter, work)
-        for q, gap, entries in mdp.rough_brackets(dynamics, self.precision):
+        for q, gap, entries in rough_brackets(dynamics, self.precision):
             at_start = np.add.reduceat(q[:, starts.indices] * starts.data, starts.indptr[:-1], axis=1)
             self.upper = min(self.upper, float(at_start.max(0).sum()) + gap)
             yield from spend(meter, 2 * entries)

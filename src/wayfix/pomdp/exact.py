@@ -9,7 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from wayfix.errors import InputError
-from wayfix.pomdp import mdp
+from wayfix.pomdp.first_bounds import blind, rough_brackets
+from wayfix.pomdp.mdp import dynamics_of
 from wayfix.pomdp.model import POMDP, joint_sensor, start_beliefs
 from wayfix.pomdp.pruning import advantage, prune
 from wayfix.pomdp.solver import Solver
@@ -118,10 +119,10 @@ class Exact(Solver):
 
     def _infinite(self) -> Iterator[int]:
         model, reach = self.model, self.model.discount / (1 - self.model.discount)
-        dynamics, belief = mdp.dynamics_of(model), np.empty(model.states)
-        vectors = np.vstack(list({first: values for first, values, _ in mdp.blind(dynamics, self.precision)}.values()))
+        dynamics, belief = dynamics_of(model), np.empty(model.states)
+        vectors = np.vstack(list({first: values for first, values, _ in blind(dynamics, self.precision)}.values()))
         self.stages = [split(vectors, np.arange(model.actions), model.vector_length)]
-        ((q, gap, _),) = deque(mdp.rough_brackets(dynamics, self.precision), maxlen=1)
+        ((q, gap, _),) = deque(rough_brackets(dynamics, self.precision), maxlen=1)
         self.lower, self.upper = self._at_start(vectors), self._at_start(q) + gap
         loss, gap = self.precision * (1 - model.discount) / 5, np.inf
         while gap > self.precision:

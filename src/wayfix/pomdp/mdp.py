@@ -22,10 +22,6 @@ SHORTEST_ROUND = 5_000_000
 """A round of value iteration visits this many entries, or sweeps there and back."""
 SWEEPS_A_BRACKET = 20
 """A bracket costs a few sweeps, so the rounds between repeat the last one."""
-BOUND_SWEEPS, BOUND_ENTRIES = 200, 200_000_000
-"""For a POMDP's first bounds, value iteration ends once it has swept this often and visited this many entries."""
-CHAIN_STATES = 100_000
-"""The blind policies of a model with fewer states are evaluated several at once."""
 
 
 class Dynamics(NamedTuple):
@@ -162,32 +158,6 @@ def backward_induction(model: Dynamics, horizon: int) -> list[Array]:
     while len(stages) < horizon:
         stages.append(action_values(model, stages[-1].max(0)))
     return stages[::-1]
-
-
-def rough_brackets(model: Dynamics, precision: float) -> Iterator[Bracket]:
-    """Value iteration with bounded work. Each `q + gap` is no lower than its own backup, and so above the optimum."""
-    left = max(BOUND_ENTRIES, BOUND_SWEEPS * model.transitions.nnz)
-    for found in value_iteration(model, precision / 2):  # half for each of a POMDP's two bounds
-        yield found
-        if (left := left - found.entries) < 0:
-            return
-
-
-def blind(model: Dynamics, precision: float) -> Iterator[tuple[int, Array, int]]:
-    """Ever better values (count, states) that repeating an action for ever is sure to earn, a few actions at a time.
-
-    Each comes with the first of those actions, and the work that it took.
-    """
-    actions, states = model.rewards.shape
-    together = max(CHAIN_STATES // states, 1)
-    for first in range(0, actions, together):  # as one chain, of copies side by side
-        rows = model.transitions[first * states : (first + together) * states]
-        count = rows.shape[0]
-        offsets = np.repeat(np.arange(count, dtype=np.int32) // states * states, np.diff(rows.indptr))
-        chain = sparse.csr_array((rows.data, rows.indices + offsets, rows.indptr), (count, count))
-        rewards = model.rewards[first : first + together].reshape(1, count)
-        for q, _, entries in rough_brackets(Dynamics(chain, rewards, model.discount), precision):
-            yield first, q.reshape(-1, states), 4 * entries
 
 
 @lean_kernel

@@ -82,7 +82,7 @@ def verdict(robot: Robot, route: Route, drives: Trials | None) -> str:
         return (
             f"This route is not safe: it keeps to the limits as predicted, but only {arrivals} simulated drives arrive."
         )
-    return f"The route is safe: its uncertainty stays under {planner.max_std:g} m, and clear of the walls."
+    return f"The route is safe: its uncertainty stays under {planner.max_std:g} m, and it keeps clear of the walls."
 
 
 def reason(robot: Robot, route: Route, shortest: Route) -> str:
