@@ -10,7 +10,7 @@ from wayfix.filters.beliefs import Gaussian
 from wayfix.filters.kalman.filter import KalmanFilter
 from wayfix.filters.kalman.imm import IMMFilter, ModeEstimates
 from wayfix.filters.particle.filter import ParticleFilter
-from wayfix.filters.schedule import Controls, Estimates, Readings
+from wayfix.filters.schedule import Controls, Readings
 from wayfix.geometry.se2 import between, compose
 from wayfix.geometry.space import POSE
 from wayfix.landmark_localization.drive import Drive
@@ -124,7 +124,7 @@ def _carried(
     return moved, jacobians @ covariances @ jacobians.swapaxes(1, 2) + noise
 
 
-def _reckon(drive: Drive, times: Array, robot: SimpleNamespace) -> Estimates:
+def _reckon(drive: Drive, times: Array, robot: SimpleNamespace) -> ModeEstimates:
     # The EKF's mean follows the odometry exactly; the UKF's falls short as the heading grows unsure.
     return estimate(replace(drive, sightings=drive.sightings[:0]), times, "ekf", robot)
 
