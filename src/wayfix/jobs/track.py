@@ -17,7 +17,6 @@ from wayfix.io.returns import read_returns
 from wayfix.io.tables.table import write_table
 from wayfix.io.tum import read_tum
 from wayfix.jobs.result import Result, concluded, paths_among
-from wayfix.jobs.track_many import track_many
 from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.kalman import add_constants, add_track
 from wayfix.report.page import Page
@@ -143,6 +142,8 @@ def track(
     if resolved.track.many and many is not False:
         if isinstance(log, TrackLog) or isinstance(reference, Trajectory) or model == "ctrv":
             raise InputError("many objects are tracked from Detections, at constant velocity, and scored by Labels")
+        from wayfix.jobs.track_many import track_many  # a tenth of a second that one object does not need
+
         result = track_many(log, ego, reference, resolved, threads)
     elif isinstance(log, Detections) or isinstance(reference, Labels) or ego is not None or only is not None:
         raise InputError("--ego, --only and labels are for many objects; give --many")

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wayfix.errors import InputError
-from wayfix.numerics.compiled import kernel
+from wayfix.numerics.compiled import lean_kernel
+from wayfix.numerics.lanes import span
 from wayfix.typedefs import Array
 
 ROUNDING = 1e-6
@@ -40,7 +41,7 @@ def as_covariance(values: ArrayLike, name: str, size: int | None = None) -> Arra
     if matrix.shape[-2:] != (size, size) or not size:
         raise InputError(f"{name} must be {size} × {size}, not of shape {np.shape(values)}")
     stack = matrix.reshape(-1, size, size)
-    fault, k, i, j = _symmetrize(stack)
+    fault, k, i, j = _symmetrize(stack, np.empty(size), np.empty((size, size)))
     if fault == _NOT_FINITE:
         as_numbers(values, name)
     if fault == _ASYMMETRIC:
@@ -52,31 +53,33 @@ def as_covariance(values: ArrayLike, name: str, size: int | None = None) -> Arra
     return matrix
 
 
-@kernel
-def _symmetrize(stack: Array) -> tuple[int, int, int, int]:
-    """Make each matrix exactly symmetric, or stop at the first that is no covariance: its fault and place."""
-    size = stack.shape[1]
-    std, root = np.empty(size), np.empty((size, size))
-    for k in range(len(stack)):
+@lean_kernel
+def _symmetrize(stack: Array, std: Array, root: Array) -> tuple[int, int, int, int]:
+    """Make each matrix exactly symmetric, or stop at the first that is no covariance: its fault and place.
+
+    `std` and `root` are scratch.
+    """
+    size = len(std)
+    for k in span(len(stack)):
         largest = total = 0.0
-        for i in range(size):
-            largest = max(largest, abs(stack[k, i, i]))
-            for j in range(size):
+        for i in span(size):
+            largest = abs(stack[k, i, i]) if abs(stack[k, i, i]) > largest else largest
+            for j in span(size):
                 total += 0.0 * stack[k, i, j]
         if np.isnan(total):
             return _NOT_FINITE, k, 0, 0
         # Judge correlations, so that a large variance in one unit cannot hide a fault in another.
-        for i in range(size):
+        for i in span(size):
             std[i] = np.sqrt(abs(stack[k, i, i]) + 1.5e-14 * largest + 1e-300)
-        for i in range(size):
-            for j in range(i + 1, size):
+        for i in span(size):
+            for j in span(i):
                 if abs(stack[k, i, j] - stack[k, j, i]) > ROUNDING * std[i] * std[j]:
-                    return _ASYMMETRIC, k, i, j
+                    return _ASYMMETRIC, k, j, i
                 stack[k, i, j] = stack[k, j, i] = (stack[k, i, j] + stack[k, j, i]) / 2
-        for i in range(size):  # Cholesky's method succeeds exactly for a positive definite matrix
-            for j in range(i + 1):
+        for i in span(size):  # Cholesky's method succeeds exactly for a positive definite matrix
+            for j in span(i + 1):
                 rest = stack[k, i, j] / std[i] / std[j] + ROUNDING * (i == j)
-                for column in range(j):
+                for column in span(j):
                     rest -= root[i, column] * root[j, column]
                 if i == j and not rest > 0:
                     return _INDEFINITE, k, i, i

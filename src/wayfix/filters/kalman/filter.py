@@ -12,7 +12,15 @@ from wayfix.filters.beliefs import Gaussian
 from wayfix.filters.checks import NOTHING, check_step, checked_control, checked_given, checked_readings, checked_start
 from wayfix.filters.kalman.information import information_update
 from wayfix.filters.kalman.linearize import RAISED
-from wayfix.filters.kalman.loops import assess, backward, differentiate, forward, predict_once, update_once
+from wayfix.filters.kalman.loops import (
+    assess,
+    backward,
+    differentiate,
+    forward,
+    predict_once,
+    update_once,
+    without_dispatch,
+)
 from wayfix.filters.kalman.workspace import METHODS, Workspace
 from wayfix.filters.schedule import Controls, Estimates, Readings, Schedule
 from wayfix.filters.tables import ModelTables
@@ -47,7 +55,10 @@ class KalmanFilter(Filter):
     array([22., 19.])
     """
 
-    __slots__ = ("_address", "_innovations", "_options", "_reading", "_reading_address", "_sensor", "_tables", "_work")
+    __slots__ = (
+        "_address", "_innovations", "_options", "_predict", "_reading", "_reading_address", "_sensor", "_tables",
+        "_update", "_work",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -130,11 +141,12 @@ class KalmanFilter(Filter):
         motion, tables = self._motion, self._motion_tables
         if tables.revision is not motion.revision or noise is not None or matrix is not None:
             self._load_motion(dt, noise, matrix)
+            self._predict = without_dispatch(predict_once)
         if control is None and not motion.takes_given:
-            given, status = NOTHING, predict_once(self._address, tables.address, 0, 0, float(dt))
+            given, status = NOTHING, self._predict(self._address, tables.address, 0, 0, float(dt))
         else:
             given = checked_control(motion, control)
-            status = predict_once(self._address, tables.address, given.ctypes.data, len(given), float(dt))
+            status = self._predict(self._address, tables.address, given.ctypes.data, len(given), float(dt))
         if status:
             _fail(status, tables, self._work, given, dt)
 
@@ -165,10 +177,10 @@ class KalmanFilter(Filter):
         except (TypeError, ValueError):
             self._reading[...] = checked_readings(sensor, reading)
         if given is None:
-            extra, status = NOTHING, update_once(self._address, self._tables.address, self._reading_address, 0, 0)
+            extra, status = NOTHING, self._update(self._address, self._tables.address, self._reading_address, 0, 0)
         else:
             extra = checked_given(given)
-            status = update_once(
+            status = self._update(
                 self._address, self._tables.address, self._reading_address, extra.ctypes.data, len(extra)
             )
         if status:
@@ -193,7 +205,7 @@ class KalmanFilter(Filter):
             self._make_room(tables)
             self._sensor, self._innovations = sensor, sensor.space.tangent_size
             self._reading = self._work.arrays.innovation[1, : sensor.size]
-            self._reading_address = self._work.reading_address
+            self._reading_address, self._update = self._work.reading_address, without_dispatch(update_once)
         self._tables: ModelTables = tables
 
     def _assess(self, tables: ModelTables, readings: Array, given: Array) -> Array:

@@ -1,6 +1,11 @@
 """The Kalman engine's entry points: one step, a pass forward over a log, and a pass back."""
 
+from collections.abc import Callable
+from functools import cache
+from typing import Any, get_type_hints
+
 import numpy as np
+from numba.extending import as_numba_type
 
 from wayfix.filters.kalman.linearize import OK, linearize
 from wayfix.filters.kalman.steps import compare, predict, smooth, update
@@ -38,6 +43,12 @@ def predict_once(work: int, motion: int, control: int, controls: int, dt: float)
 @lean_kernel
 def update_once(work: int, sensor: int, reading: int, given: int, givens: int) -> int:
     return update(workspace_at(work), model_at(sensor), 0, matrix_at(reading, 0), given, givens)
+
+
+@cache
+def without_dispatch(step: Any) -> Callable[..., int]:
+    """The machine code of `predict_once` or `update_once`. Choosing it by types takes longer than a small step."""
+    return step.compile(tuple(map(as_numba_type, get_type_hints(step.py_func).values()))[:-1])
 
 
 @lean_kernel
@@ -122,15 +133,15 @@ def forward(
         for k in range(count):
             step, place = steps[k], series * count + k
             if step.dt > 0.0:
-                control = row_address(controls, series, step.control)
-                status = predict(work, model_at(controls.model), step.version, control, controls.size, step.dt)
+                control, motion = row_address(controls, series, step.control), model_at(controls.model)
+                status = predict(work, motion, np.int64(step.version), control, controls.size, step.dt)
                 if status != OK:
                     return status, k, 0
             m, stream = 0, stream_at(streams + step.stream * STREAM_BYTES)
             if step.stream and stream.model:
                 reading = matrix_at(row_address(stream, series, step.row), 0)
                 given = stream.given + 8 * step.row * stream.givens
-                status = update(work, model_at(stream.model), step.row, reading, given, stream.givens)
+                status = update(work, model_at(stream.model), np.int64(step.row), reading, given, stream.givens)
                 if status != OK:
                     return status, k, step.stream
                 m = model_at(stream.model).tangent_size
@@ -158,9 +169,8 @@ def backward(
                 if k < count - 1:
                     step = steps[k + 1]
                     control, motion = row_address(controls, series, step.control), model_at(controls.model)
-                    status = smooth(
-                        work, motion, step.version, control, controls.size, step.dt, later_mean, later_covariance
-                    )
+                    version, dt = np.int64(step.version), step.dt
+                    status = smooth(work, motion, version, control, controls.size, dt, later_mean, later_covariance)
                     if status != OK:
                         return status, k + 1, 0
                 copy(later_mean, w.mean, 1, size)

@@ -110,12 +110,13 @@ def weigh(work: WorkRecord, m: int) -> int:
         left = w.innovation[0, j]
         for k in span(j):
             left -= w.factor[k, j] * w.whitened[0, k]
-        counts = w.inverses[0, j] != 0.0
-        w.whitened[0, j] = left = left * w.inverses[0, j] if counts else 0.0
-        nis += left * left
-        present += counts
-        volume *= w.inverses[0, j] if counts else 1.0
-        if not 1e-100 < volume < 1e100:
+        w.whitened[0, j] = 0.0
+        if w.inverses[0, j] != 0.0:
+            w.whitened[0, j] = left * w.inverses[0, j]
+            nis += w.whitened[0, j] * w.whitened[0, j]
+            present += 1
+            volume *= w.inverses[0, j]
+        if (volume < 1e-100) | (volume > 1e100):
             volume, log_volume = 1.0, log_volume + np.log(volume)
     work.nis = nis
     work.log_likelihood = log_volume + np.log(volume) - 0.5 * LOG_2PI * present
