@@ -28,6 +28,13 @@ def range_and_bearing(state: Coordinates, landmark: Coordinates) -> Any:
 
 
 @compiled
+def driven(state: Coordinates, dt: float, control: Coordinates, noise: Coordinates) -> Any:
+    """Drive an arc at a speed and turn rate. `noise` is the step's error along, across and in yaw."""
+    x, y, yaw = drive(state[0], state[1], state[2], control[0] * dt + noise[0], control[1] * dt + noise[2])
+    return x - noise[1] * np.sin(yaw), y + noise[1] * np.cos(yaw), yaw
+
+
+@compiled
 def velocity_motion(
     state: Coordinates, dt: float, control: Coordinates, noise: Coordinates, constants: Coordinates
 ) -> Any:
@@ -39,8 +46,7 @@ def velocity_motion(
     along = np.sqrt(control[2] * control[2] + place) * noise[0]
     across = np.sqrt(control[3] * control[3] + place) * noise[1]
     turn = np.sqrt(control[4] * control[4] + turning) * noise[2]
-    x, y, yaw = drive(state[0], state[1], state[2], control[0] * dt + along, control[1] * dt + turn)
-    return x - across * np.sin(yaw), y + across * np.cos(yaw), yaw
+    return driven(state, dt, control, (along, across, turn))
 
 
 @compiled
