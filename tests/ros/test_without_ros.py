@@ -14,6 +14,8 @@ import numpy as np
 import pytest
 from lidar_cases import office_tour
 
+from wayfix.errors import InputError
+from wayfix.geometry.geodesy import LocalFrame
 from wayfix.geometry.se3 import IDENTITY, in_space
 from wayfix.io.ros import packing
 from wayfix.io.ros.messages import FixMessage, StampedTransform, decoder
@@ -153,6 +155,41 @@ def test_useless_fixes_do_not_stop_odometry(ahead, lat, words, caplog):
         (state,) = fusion.take([wheels, FixMessage(t + ahead, "gps", 0, lat, 11.0, 0.0, None)])
     assert state.in_odom[0] == pytest.approx(9.9, abs=0.3)
     assert words in caplog.text
+
+
+def driven_east(fusion, begin, end):
+    """At 1 m/s from 48°, 11° and 500 m up. Returns the last state."""
+    twist = np.array([1.0, 0, 0, 0, 0, 0])
+    for t in np.arange(begin, end, 0.1).tolist():
+        lat, lon, _ = LocalFrame(48.0, 11.0).to_earth(t, 0.0)
+        wheels = StampedTransform(1000 + t, "odom", "base_link", IDENTITY, None, twist)
+        states = list(fusion.take([wheels, FixMessage(1000 + t, "gps", 0, lat, lon, 500.0, None)]))
+    return states[-1]
+
+
+def test_places_convert_to_the_map_and_back_under_a_datum_that_moves(caplog):
+    fusion = LiveFusion(*ekf_setup({}, Settings())[:2])
+    assert np.isnan(fusion.to_map(48.0, 11.0, 0.0)[:2]).all() and "no place on the Earth" in caplog.text
+    before = driven_east(fusion, 0, 20)
+    assert fusion.to_map(48.001, 11.0, 503.0) == pytest.approx((0, 111.19, 3), abs=0.01)
+    with pytest.raises(InputError, match="not on the Earth"):
+        fusion.set_datum(np.nan, 11.0)
+    fusion.set_datum(48.001, 11.0)
+    assert fusion.to_earth(0.0, -111.19, 3.0) == pytest.approx((48, 11, 503), abs=1e-6)
+    after = driven_east(fusion, 20, 21)
+    assert after.in_map[:3] == pytest.approx((20.9, -111.19, 0), abs=0.3)
+    assert np.hypot(*np.subtract(after.in_odom, before.in_odom)[:2]) == pytest.approx(1, abs=0.15)
+
+
+def test_a_pose_that_is_set_moves_odom_and_leaves_the_map():
+    fusion = LiveFusion(*ekf_setup({}, Settings())[:2])
+    driven_east(fusion, 0, 20)
+    for frame, pose in ("map", IDENTITY), ("odom", (0.0,) * 7):
+        with pytest.raises(InputError, match="a pose"):
+            fusion.set_pose(StampedTransform(0, frame, "", pose))
+    fusion.set_pose(StampedTransform(0, "odom", "", in_space((5.0, 6.0, np.pi / 2))))
+    state = driven_east(fusion, 20, 22)
+    assert state.in_odom[:2] == pytest.approx((5, 7.9), abs=0.15) and state.in_map[0] == pytest.approx(21.9, abs=0.3)
 
 
 def test_the_launch_file_starts_the_installed_command_under_nav2s_manager(tmp_path, monkeypatch):

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from math import inf, sqrt
+from typing import Any
 
 import numpy as np
+from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.parameter import Parameter
+from rclpy.serialization import serialize_message
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import Imu, NavSatFix
 from std_srvs.srv import Empty
@@ -55,9 +59,10 @@ class FuseNode(BaseNode):
         self._filtered = self.create_publisher(Odometry, "odometry/filtered", 10)
         self._global = self.create_publisher(Odometry, "odometry/global", 10)
         self._fix = self.create_publisher(NavSatFix, "gps/filtered", 10)
-        self.create_service(Empty, "reset", self._reset)
+        self._offer_services()
         self.add_on_set_parameters_callback(_refuse_change)
         self._inputs = self.listen_to_tf(self._on_transforms)
+        self._inputs.append(self.listen(PoseWithCovarianceStamped, "set_pose", self._set_pose, 1))
         for sensor, topic in setup.topics.items():
             hear = partial(self._on_reading, decoder(_KINDS[sensor].__name__))
             self._inputs.append(self.listen(_KINDS[sensor], topic, hear, best_effort(BACKLOG)))
@@ -86,10 +91,31 @@ class FuseNode(BaseNode):
     def _without_estimate(self) -> None:
         self._health.publish(Health("lost", f"no usable readings are coming on {self._topics}", {}))
 
-    def _reset(self, _: object, response: object) -> object:
+    def _offer_services(self) -> None:
+        self.serve(Empty, "reset", lambda *_: self._reset())
+        if find_spec("robot_localization"):
+            from robot_localization.srv import FromLL, SetDatum, SetPose, ToLL
+
+            self.serve(SetPose, "set_pose", lambda request, _: self._set_pose(serialize_message(request.pose)))
+            self.serve(SetDatum, "datum", lambda request, _: self._set_datum(request.geo_pose.position))
+            self.serve(FromLL, "fromLL", lambda request, response: self._to_map(request.ll_point, response.map_point))
+            self.serve(ToLL, "toLL", lambda request, response: self._to_earth(request.map_point, response.ll_point))
+
+    def _reset(self) -> None:
         tree, self._fusion, self._newest = self._fusion.tree, LiveFusion(self._options, self._settings), -inf
         self._fusion.tree = tree
-        return response
+
+    def _set_pose(self, data: bytes) -> None:
+        self._fusion.set_pose(decoder("PoseWithCovarianceStamped")(data))
+
+    def _set_datum(self, place: Any) -> None:
+        self._fusion.set_datum(place.latitude, place.longitude)
+
+    def _to_map(self, place: Any, point: Any) -> None:
+        point.x, point.y, point.z = self._fusion.to_map(place.latitude, place.longitude, place.altitude)
+
+    def _to_earth(self, point: Any, place: Any) -> None:
+        place.latitude, place.longitude, place.altitude = self._fusion.to_earth(point.x, point.y, point.z)
 
     def _on_reading(self, decode: Callable[[bytes], Reading], data: bytes) -> None:
         reading = decode(data)

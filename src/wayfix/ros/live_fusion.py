@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from math import inf, isfinite
+from math import inf, isfinite, nan, remainder
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from wayfix.console import notices
 from wayfix.core.pairing import CLOCK_JUMP
 from wayfix.core.trajectory import Trajectory
 from wayfix.core.units import UNITS
+from wayfix.errors import InputError
+from wayfix.geometry.geodesy import LocalFrame
 from wayfix.geometry.rotations import from_euler, from_yaw, to_euler
 from wayfix.geometry.se3 import IDENTITY, Transform, compose, invert, planar
 from wayfix.io.ros.drive_log import base_speeds, wheels_of
@@ -44,7 +46,8 @@ class LiveFusion:
         self._refused: deque[Reading] = deque(maxlen=REPLAYED)
         self._origin, self._height = settings.fuse.origin, inf
         self._has_gps = self._has_twist = self._new_frames = False
-        self._last: FusedState | None = None
+        self._in_odom: Transform | None = None
+        """Where the base was last put in the odom frame."""
         self._offset: Transform | None = None
         """Where the filter's own odometry began, in the odom frame."""
         self._wheels: StampedTransform | None = None
@@ -76,7 +79,7 @@ class LiveFusion:
 
     def at(self, t: float | None) -> Iterator[FusedState]:
         """The state at `t`, or at the newest reading, unless its time has been given already."""
-        estimate, last = self.fuser.estimate(t), self._last
+        estimate, last = self.fuser.estimate(t), self._in_odom
         if estimate is None or estimate.t <= self._given:
             return
         x, y, z, yaw = estimate.odometry.tolist()
@@ -84,7 +87,7 @@ class LiveFusion:
         tilt = IDENTITY if flat else (0.0, 0.0, 0.0, *map(float, from_euler(estimate.roll, estimate.pitch, 0.0)))
         level = (x, y, 0.0 if flat else z, *from_yaw(yaw))
         if self._offset is None:  # a new filter goes on from where the last one left the base
-            start = (*last.in_odom[:3], *from_yaw(planar(last.in_odom)[2])) if last else level
+            start = (*last[:3], *from_yaw(planar(last)[2])) if last else level
             self._offset = compose(start, invert(level))
         in_map = None
         if frame := self.fuser.frame:
@@ -96,8 +99,40 @@ class LiveFusion:
             turn = from_yaw(estimate.yaw) if flat else estimate.orientation.tolist()
             in_map = (estimate.east, estimate.north, up, *turn)
         self._given = estimate.t
-        self._last = FusedState(estimate, compose(compose(self._offset, level), tilt), in_map)
-        yield self._last
+        self._in_odom = compose(compose(self._offset, level), tilt)
+        yield FusedState(estimate, self._in_odom, in_map)
+
+    def set_pose(self, pose: StampedTransform) -> None:
+        """Put the base there in the odom frame. Its tilt stays as measured."""
+        if pose.parent not in ("", self._options.odom_frame):
+            raise InputError(f"a pose can be set only in '{self._options.odom_frame}', and not in '{pose.parent}'")
+        if not is_valid(pose.transform):
+            raise InputError("a pose is left out: it needs finite numbers and a unit quaternion")
+        self._in_odom, self._offset = pose.transform, None
+
+    def set_datum(self, lat: float, lon: float) -> None:
+        """Move the map's origin. The filter starts again, from the latest readings."""
+        if not _is_on_earth(lat, lon):
+            raise InputError(f"a datum is left out, as {lat:g}, {lon:g} is not on the Earth")
+        self._origin = lat, remainder(lon, 360)
+        self._restart()
+
+    def to_map(self, lat: float, lon: float, alt: float) -> tuple[float, float, float]:
+        """NaN if the map has no origin yet, since zero would be taken for a place."""
+        east, north = frame.to_local(lat, lon) if (frame := self._frame()) else (nan, nan)
+        return float(east), float(north), 0.0 if self._is_level() else alt - self._height
+
+    def to_earth(self, east: float, north: float, up: float) -> tuple[float, float, float]:
+        lat, lon, _ = frame.to_earth(east, north) if (frame := self._frame()) else (nan, nan, nan)
+        return float(lat), float(lon), up + self._height if isfinite(self._height) else nan
+
+    def _frame(self) -> LocalFrame | None:
+        if not self._origin:
+            notices.warning("the map has no place on the Earth until the first fix; wait for one, or set a datum")
+        return self._origin and LocalFrame(*self._origin)
+
+    def _is_level(self) -> bool:
+        return self._options.two_d_mode or self._options.zero_altitude or not isfinite(self._height)
 
     def _can_begin(self, fix: FixMessage, others: list[float]) -> bool:
         """A filter for GPS gives nothing until it has used a fix, so a useless one must not end the local track."""
@@ -107,7 +142,7 @@ class LiveFusion:
                 f"GPS fixes are left out, as they are stamped {ahead:.1f} s after the other sensors' readings; "
                 "if their clocks differ, set fuse.gps_clock_offset"
             )
-        elif abs(fix.lat) > 90 or abs(fix.lon) > 360:
+        elif not _is_on_earth(fix.lat, fix.lon):
             notices.warning(f"a GPS fix is left out, as {fix.lat:g}, {fix.lon:g} is not on the Earth")
         else:
             return True
@@ -138,7 +173,6 @@ class LiveFusion:
         settings = resolve(self._settings, {"fuse.origin": self._origin, **self._mount_settings()})
         self.fuser = Fuser(settings, local=not self._has_gps, history=self._options.history_length)
         self._offset = self._wheels = None
-        self._given = self._last.estimate.t if self._last and not self._refused else -inf
         for reading in self._recent:
             self._feed(reading)
 
@@ -155,6 +189,7 @@ class LiveFusion:
             notices.warning("the clock has jumped back, so the filter starts again")
             self._recent = deque((one for one in self._refused if one.t <= reading.t), REPLAYED)
             self._has_gps = any(isinstance(one, FixMessage) for one in self._recent)
+            self._given = -inf
             self._restart()
             self._refused.clear()
 
@@ -194,6 +229,10 @@ class LiveFusion:
 def _sensor(reading: Reading) -> tuple[type, str]:
     """A twist is in the child's frame."""
     return type(reading), reading.child if isinstance(reading, StampedTransform) else reading.frame
+
+
+def _is_on_earth(lat: float, lon: float) -> bool:
+    return abs(lat) <= 90 and abs(lon) <= 360
 
 
 def _is_reading(reading: Reading) -> bool:

@@ -151,12 +151,8 @@ class LocalizeNode(LifecycleNode, BaseNode):
             return made
 
         def serve(kind: type, name: str, work: Callable[[Any], None]) -> None:
-            def answer(request: Any, response: Any) -> Any:
-                with Survived(f"a call of {name}"):
-                    work(request)
-                return response
-
-            self._undo.append(partial(self.destroy_service, self.create_service(kind, name, answer)))
+            service = self.serve(kind, name, lambda request, _: work(request))
+            self._undo.append(partial(self.destroy_service, service))
 
         self._tf = publisher(TFMessage, "/tf", 100)
         self._pose = publisher(PoseWithCovarianceStamped, "amcl_pose", latched())

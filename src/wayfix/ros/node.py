@@ -7,6 +7,7 @@ from typing import Any
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.service import Service
 from rclpy.subscription import Subscription
 from tf2_msgs.msg import TFMessage
 
@@ -86,6 +87,16 @@ class BaseNode(Node):
                 hear(data)
 
         return self.create_subscription(kind, topic, callback, qos, raw=True)
+
+    def serve(self, kind: type, name: str, work: Callable[[Any, Any], None]) -> Service:
+        """`work` takes a request, and fills in the response. Its errors are logged."""
+
+        def answer(request: object, response: object) -> object:
+            with Survived(f"a call of {name}"):
+                work(request, response)
+            return response
+
+        return self.create_service(kind, name, answer)
 
     def listen_to_tf(self, hear: Callable[[list[StampedTransform], bool], None]) -> list[Subscription]:
         """/tf_static and /tf. `hear` takes a message's sound transforms, and whether they are static."""

@@ -4,6 +4,7 @@ import numpy as np
 import psutil
 import pytest
 import yaml
+from geometry_msgs.msg import PoseWithCovarianceStamped
 from ros_peer import Vehicle, as_messages, highway, planar, stamp_of
 from sensor_msgs.msg import Imu
 from std_srvs.srv import Empty
@@ -100,7 +101,8 @@ def test_odom_lasts_through_a_first_fix_a_looping_bag_and_bad_input(tmp_path):
     }
     (tmp_path / "ekf.yaml").write_text(yaml.dump({"/**/ekf_filter_node": {"ros__parameters": parameters}}))
     with Vehicle("rover", "--params-file", tmp_path / "ekf.yaml", "-r", "wheels:=odom") as rover:
-        rover.matched("imu", "odom", "gps/fix", "tf_static")
+        rover.advertise(PoseWithCovarianceStamped, "set_pose")
+        rover.matched("imu", "odom", "gps/fix", "tf_static", "set_pose")
         rover.tf(0, "base_link", "imu_link", (0, 0, 0, 1, 0, 0, 0), static=True)
         rover.play(circling(0, 8))
         assert not rover.transforms["map", "odom"]
@@ -131,6 +133,13 @@ def test_odom_lasts_through_a_first_fix_a_looping_bag_and_bad_input(tmp_path):
         rover.call(Empty, "reset")
         rover.play(circling(30, 31))
         assert np.hypot(*flat(rover.heard["odometry/filtered"][-1])[:2]) < 1.1
+
+        pose = PoseWithCovarianceStamped()
+        pose.header.frame_id, pose.pose.pose.position.x = "odom", 70.0
+        rover.send("set_pose", pose)
+        rover.idle(0.3)
+        rover.play(circling(31, 32))
+        assert flat(rover.heard["odometry/filtered"][-1])[:2] == pytest.approx((71, 0), abs=0.2)
 
 
 def test_beside_a_driver_that_sends_odom_it_sends_only_the_correction():
