@@ -74,6 +74,7 @@ def test_turtlebot4_ends_on_walls_in_either_storage(data):
     grid = wayfix.load_map(folder / "mac_1st_floor_9_23.yaml")
     sqlite, mcap = (wayfix.localize(folder / f"macfirst_floor_take_2{end}", grid, start) for end in ("", "_mcap"))
     assert sqlite.poses.tobytes() == mcap.poses.tobytes()
+    assert np.nanmean(sqlite.run.fit) > 0.955  # it lists its beams against its sweep, and as listed gives 0.93
 
     ends = []
     for pose, scan in zip(sqlite.poses, wayfix.open_log(folder / "macfirst_floor_take_2"), strict=True):

@@ -1,5 +1,7 @@
 """Lasers and wheels that misbehave in ordinary ways."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from lidar_cases import distance, drive, lidar, office_tour, run
@@ -49,6 +51,31 @@ def test_odometry_that_is_slower_than_the_laser():
     result = run(case.grid, held, case.truth[0])
     assert result.summary["tracking"] == 1
     assert distance(result, case.truth).max() < 0.15
+
+
+@pytest.mark.parametrize("scans", [2, 10])
+def test_slow_odometry_loses_no_distance_along_a_bare_corridor(scans):
+    case = drive(draw_world((40, 3), []), [(2, 1.5), (38, 1.5)], lidar(reach=8), rate=10, speed=1.0)
+    held = [scan._replace(odometry=case.scans[row // scans * scans].odometry) for row, scan in enumerate(case.scans)]
+    slow, usual = (run(case.grid, one, case.truth[0]) for one in (held, case.scans))
+    assert np.median(distance(slow, usual.poses)) < 0.1
+    assert distance(slow, case.truth)[-1] < 0.1
+
+
+def test_a_gap_in_odometry_along_a_bare_corridor_is_not_counted_twice():
+    case = drive(draw_world((40, 3), []), [(2, 1.5), (38, 1.5)], lidar(reach=8), rate=10, speed=1.0)
+    gapped = [scan._replace(odometry=(np.nan,) * 3) if 150 < row < 158 else scan for row, scan in enumerate(case.scans)]
+    gap, usual = (run(case.grid, one, case.truth[0]) for one in (gapped, case.scans))
+    assert distance(gap, usual.poses)[160:200].max() < 0.15
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_a_laser_that_lists_its_beams_against_its_sweep(smooth):
+    case = drive(office(), OFFICE_TOUR, lidar(359, time_increment=0.1 / 360), rate=10)
+    laser = wayfix.Laser(case.scans[0].laser.angles[::-1], 12.0, time_increment=0.1 / 360)
+    scans = [stamp._replace(ranges=scan.ranges[::-1], laser=laser) for scan, stamp in pairwise(case.scans)]
+    error = distance(run(case.grid, scans, case.truth[1], smooth=smooth), case.truth[1:])
+    assert np.sqrt(np.mean(error[len(error) // 2 :] ** 2)) < 0.01  # as listed it is 0.05
 
 
 def test_a_laser_that_replays_two_scans_in_turn_is_frozen():

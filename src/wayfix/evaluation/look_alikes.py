@@ -53,7 +53,7 @@ def look_alikes(run: LocalizationRun, matcher: ScanMatcher) -> LookAlikes | None
 
 def _fitting(places: Array, beams: Array, matcher: ScanMatcher) -> Array:
     """The first place, and those that fit about as well and lie apart from all before them."""
-    hypotheses.update(places, matcher.view, beams, matcher.noise, VIEW, pose_of(places, 0), matcher.work)
+    matcher.update(places, beams, VIEW)
     places = places[places[:, FIT] > places[0, FIT] - LEAST_MISFIT]
     at = places[:, 0] + 1j * places[:, 1]
     return places[~np.tril(np.abs(at - at[:, None]) < RIGHT, -1).any(1)]

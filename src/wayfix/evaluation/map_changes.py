@@ -8,6 +8,7 @@ from wayfix.geometry.se2 import between, transform
 from wayfix.localization.run import TRACKING, LocalizationRun
 from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE, pick_beams
 from wayfix.numerics.compiled import kernel
+from wayfix.registration.hypotheses import WEIGHT
 from wayfix.registration.icp import MOST_BEAMS
 from wayfix.registration.matcher import ScanMatcher
 from wayfix.typedefs import Array, Pose
@@ -36,9 +37,8 @@ def map_changes(run: LocalizationRun, matcher: ScanMatcher) -> MapChanges:
     for row, scan, _ in run.snapshots:
         if run.status[row] != TRACKING or np.isnan(run.fit[row]):
             continue
-        x, y, yaw = map(float, between(grid.origin, run.poses[row]))
         beams = pick_beams(scan, MOST_BEAMS)
-        matcher.match(beams, (x, y, yaw))
+        x, y, yaw = matcher.tried_at(beams, between(grid.origin, run.poses[row]))[:WEIGHT].tolist()
         on_wall, pierced = matcher.verdicts(beams.shape[1])
         _tally((x, y, yaw), beams, on_wall, pierced, row, scan.t - run.t[0], spot, counts, seen, times)
     lasting = times[1] - times[0] >= LEAST_SECONDS

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayfix.core.scans import AT_REST, Laser, checked_scan
+from wayfix.core.scans import AT_REST, Laser, Scan, checked_scan
 from wayfix.errors import InputError, checked_pose, reading
 from wayfix.geometry.se2 import composed_rows, relative
 from wayfix.io.maps import load_map
@@ -45,6 +45,8 @@ class Localizer:
     ) -> None:
         self.settings = settings = resolve(settings, {"start.pose": start, "seed": seed})
         self.laser, self._threads, self._front = laser, threads, FrontEnd(settings)
+        self.scan: Scan | None = None
+        """The last scan as it was used: its velocity is reversed if the laser lists its beams against its sweep."""
         self.map, self._tracker = self._on(map)
         if settings.start.pose is not None:
             self.reset(settings.start.pose)
@@ -92,8 +94,8 @@ class Localizer:
         `laser` is for a robot that has several; give each its own name. `velocity` (forward, left, turning) corrects
         for motion during the sweep, if the laser has a `time_increment`.
         """
-        scan = checked_scan(t, odometry, ranges, laser or self.laser, velocity)
-        return self._tracker.step(scan)
+        self.scan = self._front.sweeps.corrected(checked_scan(t, odometry, ranges, laser or self.laser, velocity))
+        return self._tracker.step(self.scan)
 
     @staticmethod
     def warm(settings: SettingsSource = None) -> None:

@@ -53,7 +53,8 @@ class _Recorder:
         return estimate
 
     def _snapshot(self, scan: Scan) -> Snapshot:
-        kept = scan._replace(ranges=np.array(scan.ranges))  # a view would keep its reader's whole block alive
+        ranges = np.array(scan.ranges)  # a view would keep its reader's whole block alive
+        kept = (self.localizer.scan or scan)._replace(ranges=ranges)
         return Snapshot(self._rows, kept, self.localizer.some_particles(SNAPSHOT_PARTICLES))
 
     def _end_stretch(self) -> None:

@@ -19,7 +19,6 @@ from wayfix.registration.hypotheses import (
     RESIDUAL,
     SHORT,
     WEIGHT,
-    pose_of,
 )
 from wayfix.registration.likelihood import (
     CROWD,
@@ -83,7 +82,7 @@ class Belief:
         if self._interrupted is None:
             return False
         matcher, place = self.matcher, self._interrupted.copy()
-        hypotheses.update(place, matcher.view, beams, matcher.noise, 0.0, pose_of(place, 0), matcher.work)
+        matcher.update(place, beams, 0.0)
         if fits := place.item(FIT) > (1 + FOREIGN) / 2 * matcher.usual.fit:
             self.places, self._interrupted = self._interrupted, None
             self._share(place.item(WEIGHT) * (1 - MISTAKE))
@@ -101,7 +100,7 @@ class Belief:
             self._misclick = self._misclick_now()
             self._share(1 / (1 + self._misclick))
         leader = places[:1].copy()
-        hypotheses.update(places, matcher.view, beams, matcher.noise, travel, start, matcher.work)
+        matcher.update(places, beams, travel, start)
         if hypotheses.is_wide(leader):
             places[0] = self._narrowed(leader[0], beams, travel)
         fit, _, short, residual = places[0, FIT : RESIDUAL + 1].tolist()
@@ -152,7 +151,7 @@ class Belief:
         """Update a wide leader by its parts. Each scan judges them anew, so only a plainly worse fit counts."""
         matcher, usual, parts = self.matcher, self.matcher.usual, hypotheses.split(leader)
         before = hypotheses.spread(parts)
-        hypotheses.update(parts, matcher.view, beams, matcher.noise, travel, pose_of(parts, 0), matcher.work)
+        matcher.update(parts, beams, travel)
         fits = np.minimum(parts[:, FIT] - parts[:, FIT].max() + 2 * LEAST_MISFIT, 0) + usual.fit
         weights = parts[:, WEIGHT] * np.exp(ground(VIEW, beams.shape[1]) * log_ratio(fits, usual.fit, usual))
         parts[:, FIT : RESIDUAL + 1] = np.average(parts[:, FIT : RESIDUAL + 1], 0, weights)

@@ -143,6 +143,8 @@ class MapTracker:
             self._search, self._unsearched = self._trail.places(self.matcher), 0.0
         elif needed:
             belief.add_places(belief.places[:0], complete=True)
+        if not self._first and len(belief.places) and belief.places.item(WEIGHT) > TRACKING:
+            front.sweeps.weigh(scan, pose_of(belief.places, 0), self.matcher.tried_at, self.matcher.work)
         self._first = False
 
     def _filter_cloud(self, scan: Scan, step: Pose, leader: Pose | None, checked: bool) -> Pose:

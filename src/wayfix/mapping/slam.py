@@ -15,7 +15,6 @@ from wayfix.mapping.escort import EscortFilter
 from wayfix.mapping.leaps import LeapDetector
 from wayfix.mapping.local import LENGTH, LocalMap
 from wayfix.mapping.placing import place
-from wayfix.mapping.sweeps import SweepOrder
 from wayfix.mapping.targets import Target
 from wayfix.mapping.views import SHORTEST, View, latest_view, limited
 from wayfix.mapping.wheels import WheelWatch, fixes_position
@@ -84,7 +83,6 @@ class _Log:
     local: LocalMap
     distances: DistanceCheck
     escorts: EscortFilter = field(default_factory=EscortFilter)
-    sweeps: SweepOrder = field(default_factory=SweepOrder)
     leaps: LeapDetector = field(default_factory=LeapDetector)
     wheels: WheelWatch = field(default_factory=WheelWatch)
     nodes: list[int] = field(default_factory=list)
@@ -131,7 +129,7 @@ class Slam:
         front, local = log.front, log.local
         scan = Scan(scan.t, scan.odometry, scan.ranges, limited(scan.laser, self._shortest), scan.velocity)
         scan = log.escorts.marked(log.wheels.checked(scan, local.pose))
-        scan = log.sweeps.corrected(log.distances.scaled(scan))
+        scan = front.sweeps.corrected(log.distances.scaled(scan))
         due, sees = front.observe(scan), front.beams.shape[1] > 0
         paused = log.leaps.paused(scan, log.distance, sees=sees)
         if due or paused or log.misfit or log.leaps.resumed or (len(front.lasers.latest) > log.lasers and sees):
@@ -207,7 +205,7 @@ class Slam:
         fixed = fixes_position(match.information) or not (
             log.lasers or beams is NO_BEAMS
         )  # the first scan is the origin
-        log.sweeps.weigh(scan, local.walls, match.pose)
+        front.sweeps.weigh(scan, match.pose, local.walls.match, local.walls.work)
         ground, lasers = local.ground(match.pose), len(front.lasers.latest)
         carried = paused or log.leaps.moved_unseen(step, ground)
         leapt = bool(log.nodes or not local.is_empty) and (carried or (log.misfit and match.hits < 1 - CROWD))

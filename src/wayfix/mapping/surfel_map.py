@@ -7,7 +7,6 @@ import numpy as np
 from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE
 from wayfix.numerics.compiled import helper, kernel
 from wayfix.numerics.matrix3 import Matrix3
-from wayfix.registration import icp
 from wayfix.registration.icp import BEARING_STD, HIT, NEAR, Match, Noise, register, scratch
 from wayfix.registration.surfels import (
     BACK,
@@ -91,11 +90,6 @@ class SurfelMap:
 
     def match(self, beams: Array, prior: Pose, covariance: Matrix3, start: Pose | None = None) -> Match:
         return register(self.surface, beams, start or prior, prior, covariance, self.noise, self.work)
-
-    def share_on_walls(self, count: int) -> float:
-        """After `match`, of so many beams: the share that ends within its noise of a wall."""
-        misses, variances = self.work[icp.MISS :][:count], self.work[icp.VARIANCE :][:count]
-        return float(np.exp(-misses / (2 * variances)).sum()) / max(count, 1)
 
     def _reserve(self, more: int) -> None:
         if self._count + more > len(self._sums):

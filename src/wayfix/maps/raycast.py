@@ -102,7 +102,7 @@ def cast(squares: Array, rays: Array, reach: np.float32, found: Array) -> None:
                 moving = i32(moving + going)
             if 4 * moving > live:
                 continue
-            # Most have stopped: hand in their lengths and close ranks.
+            # Most have stopped: write their lengths, and move the rest to the front.
             kept = 0
             for k in range(live):
                 hit = (lane[column + k] < columns) & (lane[row + k] < rows) & (lane[length + k] < reach)

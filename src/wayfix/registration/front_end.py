@@ -7,6 +7,7 @@ from wayfix.geometry.se2 import composed
 from wayfix.registration.lasers import NO_BEAMS, Lasers, Sweep, joined
 from wayfix.registration.likelihood import CROWD
 from wayfix.registration.motion import MotionEstimator
+from wayfix.registration.sweeps import SweepOrder
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array, Pose
 
@@ -21,6 +22,7 @@ class FrontEnd:
 
     def __init__(self, settings: Settings) -> None:
         self.lasers, self.motion = Lasers(settings.laser.range_std), MotionEstimator(settings)
+        self.sweeps = SweepOrder()
         self._distance, self._turn = settings.filter.update_distance, settings.filter.update_turn
         self.keyframe: Pose = AT_REST
         """The last keyframe's pose, in a frame that begins at the first scan and drifts."""

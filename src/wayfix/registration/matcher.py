@@ -4,9 +4,12 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from wayfix.maps.walls import Walls
 from wayfix.numerics.matrix3 import ZERO, Matrix3, round_covariance
-from wayfix.registration import icp
+from wayfix.registration import hypotheses, icp
+from wayfix.registration.hypotheses import FIT, RESIDUAL, pose_of
 from wayfix.registration.icp import BLUR, Noise, register, scratch
 from wayfix.registration.likelihood import VIEW, MapFit, MapView, classify
 from wayfix.registration.surfels import grid_surface
@@ -48,8 +51,17 @@ class ScanMatcher:
         match = register(self.view.surface, beams, prior, prior, covariance, self.noise, self.work)
         return Fit(match.pose, match.information, *classify(self.view, beams, match.pose, self.work), match.residual)
 
+    def update(self, table: Array, beams: Array, travel: float, start: Pose | None = None) -> None:
+        """Register a scan from each of a table of hypotheses, after `travel` metres; the first from `start`."""
+        hypotheses.update(table, self.view, beams, self.noise, travel, start or pose_of(table, 0), self.work)
+
+    def tried_at(self, beams: Array, pose: Pose, covariance: Matrix3 = ZERO) -> Array:
+        """The hypothesis that the scan was taken at `pose`, once registered."""
+        self.update(table := hypotheses.around(np.array([pose]), covariance), beams, 0.0)
+        return table[0]
+
     def verdicts(self, count: int) -> tuple[Array, Array]:
-        """After `match`: whether each beam ends on a wall, and the range at which it goes through one, or infinity."""
+        """Of the last scan: whether each beam ends on a wall, and the range at which it pierces one, or infinity."""
         return self.work[icp.GRADE :][:count] > 0.5, self.work[icp.PIERCED :][:count]
 
     def learn(self, fit: float, short: float, residual: float, metres: float) -> None:
@@ -62,8 +74,8 @@ class ScanMatcher:
     def learn_depth(self, beams: Array, pose: Pose) -> None:
         """From a first scan. A pose takes up some of an error in the depth, so the two are found in turn."""
         for _ in range(3):
-            found = self.match(beams, pose, round_covariance(self.noise.std, self.noise.std))
-            self._deepen(found.residual * max(found.fit, 0.0))
+            found = self.tried_at(beams, pose, round_covariance(0.0, self.noise.std))
+            self._deepen(found.item(RESIDUAL) * max(found.item(FIT), 0.0))
 
     def _deepen(self, residual: float) -> None:
         std, depth = self.noise

@@ -9,7 +9,7 @@ from wayfix.core.scans import AT_REST
 from wayfix.geometry.se2 import composed, relative
 from wayfix.numerics.matrix3 import round_covariance
 from wayfix.registration import hypotheses
-from wayfix.registration.hypotheses import FIT, SHORT, WEIGHT, pose_of
+from wayfix.registration.hypotheses import FIT, SHORT, WEIGHT
 from wayfix.registration.icp import NEAR
 from wayfix.registration.likelihood import HAZARD, VIEW, expected_fit, ground, log_ratio
 from wayfix.registration.matcher import ScanMatcher
@@ -61,7 +61,7 @@ class Trail:
         table = hypotheses.around(found.poses, FOUND_WITHIN)
         if not len(table):
             return table, True
-        hypotheses.update(table, matcher.view, kept[-1].beams, matcher.noise, VIEW, pose_of(table, 0), matcher.work)
+        matcher.update(table, kept[-1].beams, VIEW)
         table = hypotheses.merge(table[np.argsort(-table[:, FIT], kind="stable")], 0.0, False)
         table[:, WEIGHT] = yield from _weigh_back(table, kept, matcher)
         hypotheses.predict(table, odometry_step(relative(kept[-1].pose, self.pose)))
@@ -91,9 +91,7 @@ def _weigh_back(table: Array, kept: list[Keyframe], matcher: ScanMatcher) -> Gen
             work = len(rows)
             yield
         hypotheses.predict(past, odometry_step(relative(later.pose, earlier.pose)))
-        hypotheses.update(
-            past, matcher.view, earlier.beams, matcher.noise, later.travel, pose_of(past, 0), matcher.work
-        )
+        matcher.update(past, earlier.beams, later.travel)
         weights *= likelihoods(earlier.beams, later.travel)
     total[rows] += weights
     return total

@@ -1,16 +1,21 @@
 """Which way a laser sweeps. Some drivers list the beams against it, so that correcting for motion doubles the error."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
-from wayfix.core.scans import AT_REST, Scan
+import numpy as np
+
+from wayfix.core.scans import Scan
 from wayfix.geometry.se2 import composed
-from wayfix.mapping.surfel_map import SurfelMap
-from wayfix.mapping.views import View
-from wayfix.numerics.matrix3 import round_covariance
-from wayfix.registration.icp import BEARING_STD, HIT, NEAR
+from wayfix.models.scan import pick_beams
+from wayfix.numerics.matrix3 import Matrix3, round_covariance
+from wayfix.registration import icp
+from wayfix.registration.icp import BEARING_STD, HIT, MOST_BEAMS, NEAR
 from wayfix.registration.motion import EVIDENCE
 from wayfix.registration.surfels import WALL_SPAN
-from wayfix.typedefs import Pose
+from wayfix.typedefs import Array, Pose
+
+_LOOSE = round_covariance(WALL_SPAN / NEAR, WALL_SPAN / NEAR)
 
 
 class SweepOrder:
@@ -18,7 +23,7 @@ class SweepOrder:
 
     def __init__(self) -> None:
         self._against: defaultdict[str, float] = defaultdict(float)  # log odds
-        self._velocities: dict[str, Pose] = {}
+        self._before: dict[str, Scan] = {}
         self._other: Scan | None = None
 
     def corrected(self, scan: Scan) -> Scan:
@@ -27,22 +32,30 @@ class SweepOrder:
         if not scan.laser.time_increment:
             return scan
         name, odds = scan.laser.name, self._against[scan.laser.name]
-        forward, left, turning = self._velocities.get(name, scan.velocity)  # during the sweep before the stamp
-        self._velocities[name], backward = scan.velocity, scan._replace(velocity=(-forward, -left, -turning))
+        if odds < -EVIDENCE:
+            return scan
+        before, self._before[name] = self._before.get(name, scan), scan
+        forward, left, turning = (before if before.t < scan.t else scan).velocity  # during the sweep before the stamp
+        backward = Scan(scan.t, scan.odometry, scan.ranges, scan.laser, (-forward, -left, -turning))
         likelier, other = (backward, scan) if odds > 0 else (scan, backward)
         if abs(odds) < EVIDENCE and abs(_skew(likelier, other)) > HIT * BEARING_STD:
             self._other = other
         return likelier
 
-    def weigh(self, scan: Scan, walls: SurfelMap, pose: Pose) -> None:
-        """Register both readings of the latest scan, if they differ. `pose` is where the corrected one was found."""
+    def weigh(self, scan: Scan, pose: Pose, register: Callable[[Array, Pose, Matrix3], object], work: Array) -> None:
+        """Register both readings of the latest scan, if they differ. `pose` is where the corrected one was found.
+
+        `register` takes beams, a prior pose and its covariance, and leaves its results in `work`.
+        """
         if not (other := self._other):
             return
-        loose, shares = round_covariance(walls.noise.std, WALL_SPAN / NEAR), []
+        shares = []
         for one, turn in (scan, 0.0), (other, _skew(scan, other)):
-            beams = View(0, ((one, AT_REST),)).beams()
-            walls.match(beams, composed(pose, (0.0, 0.0, turn)), loose)
-            shares.append(walls.share_on_walls(beams.shape[1]))
+            beams = pick_beams(one, MOST_BEAMS, near=NEAR)
+            if not (count := beams.shape[1]):
+                return
+            register(beams, composed(pose, (0.0, 0.0, turn)), _LOOSE)
+            shares.append(float(np.exp(-work[icp.MISS :][:count] / (2 * work[icp.VARIANCE :][:count])).mean()))
         side = 1 if self._against[scan.laser.name] > 0 else -1
         self._against[scan.laser.name] += side * EVIDENCE * (shares[0] - shares[1])
 
