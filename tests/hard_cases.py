@@ -8,6 +8,7 @@ from lidar_cases import WAREHOUSE_ROUTE, carmen, distance, drive, kidnapped, lid
 from scipy import ndimage
 
 import wayfix
+from wayfix.geometry.se2 import compose
 from wayfix.io.tum import read_tum
 from wayfix.sim.world import draw_world
 
@@ -62,6 +63,35 @@ def bare_corridor(fault, seed=0):
         return factor * step[0], step[1], step[2]
 
     return scored(case._replace(scans=with_odometry(case, change)), case.truth[0])
+
+
+@cache
+def bent_corridor(radius, slant):
+    """50 m between smooth walls on an arc that sets out at this angle. Also gives each pose's distance from the arc."""
+    centre = 1j * radius * np.exp(1j * slant)
+
+    def along(metres):
+        return centre - centre * np.exp(1j * metres / radius)
+
+    middle = along(np.arange(-10, 60, 0.5))
+    x, y = (np.arange(part.min() - 2, part.max() + 2, 0.05) for part in (middle.real, middle.imag))
+    walls = np.abs(np.abs(x + 1j * y[:, None] + 0.025 * (1 + 1j) - centre) - radius) > 1.2
+    grid = wayfix.OccupancyGrid(100 * walls.astype(np.int8), 0.05, (x[0], y[0], 0.0))
+    metres = np.arange(0, 50, 0.1)
+    truth = np.column_stack([along(metres).real, along(metres).imag, slant + metres / radius])
+    laser, scans = lidar(reach=8.0), []
+    noise = np.random.default_rng(0).normal(0, 0.02, (len(metres), len(laser.angles)))
+    # The nearest crossing of each beam with the two circles, from the middle of the corridor.
+    half = radius * np.sin(laser.angles)
+    with np.errstate(invalid="ignore"):
+        chords = [np.sqrt(half**2 + side * (2 * radius + side)) for side in (-1.2, 1.2)]
+    roots = [half + sign * chord for chord in chords for sign in (-1, 1)]
+    ranges = np.where(np.array(roots) > 0, roots, np.inf).min(0)
+    for row, metre in enumerate(metres):
+        odometry = compose(scans[-1].odometry, (0.106, 0.0, 0.1 / radius)) if row else (0.0, 0.0, 0.0)
+        scans.append(wayfix.Scan(metre, odometry, (ranges + noise[row]).astype(np.float32), laser))
+    result = run(grid, scans, truth[0])
+    return result, distance(result, truth), np.abs(np.abs(result.poses[:, :2] @ (1, 1j) - centre) - radius)
 
 
 @cache

@@ -114,3 +114,11 @@ def test_confidence_is_calibrated_over_all_hard_cases(data):
     assert np.mean((confidence >= 0.9) & ~right) <= 0.002
     for low, high in (0.5, 0.9), (0.9, 0.99), (0.99, 2):
         assert right[(confidence >= low) & (confidence < high)].mean() >= low
+
+
+@pytest.mark.parametrize(("radius", "slant"), [(4.0, 0.0), (18.0, 0.0), (1e6, 0.1), (1e6, 0.5)])
+def test_a_curved_or_slanting_bare_corridor_tells_nothing_of_the_distance(radius, slant):
+    """The steps of its walls' cells are no features, so wheels that read 6% long must show in the covariance."""
+    result, error, off = hard_cases.bent_corridor(radius, slant)
+    assert error[-1] > 2 and not fooled(result, error).any()
+    assert np.mean(result.status == "lost") == 0 and off.max() < 0.15

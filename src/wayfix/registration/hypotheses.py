@@ -6,6 +6,7 @@ import numpy as np
 
 from wayfix.filters.kalman.pose import motion_jacobian, predict_covariance, prior_share
 from wayfix.geometry.se2 import compose, wrap
+from wayfix.models.arc import drive
 from wayfix.numerics.compiled import helper, kernel
 from wayfix.numerics.matrix3 import (
     Matrix3,
@@ -21,9 +22,9 @@ from wayfix.numerics.matrix3 import (
     write,
 )
 from wayfix.registration import motion
-from wayfix.registration.icp import NEAR, Noise, register
+from wayfix.registration.icp import NEAR, Noise, along_slide, register
 from wayfix.registration.likelihood import MapView, classify
-from wayfix.registration.surfels import REACH
+from wayfix.registration.surfels import REACH, principal_axis
 from wayfix.typedefs import Array, Pose
 
 X, Y, YAW, WEIGHT, FIT, ON_WALLS, SHORT, RESIDUAL, LOOK_ALIKE, CHANGED, COVARIANCE = range(11)
@@ -85,10 +86,12 @@ def update(table: Array, view: MapView, beams: Array, noise: Noise, travel: floa
         prior, covariance = pose_of(table, row), read(table, row, COVARIANCE)
         slack = add(covariance, round_covariance(noise.std, noise.std / NEAR))
         match = register(view.surface, beams, prior if row else start, prior, slack, noise, work)
+        shear = along_slide(covariance, match.information)
+        covariance = sandwich(shear, covariance)
         kept = prior_share(covariance, scaled(min(travel / RENEWAL, 1.0), match.information))
         table[row, X], table[row, Y], table[row, YAW] = match.pose
         write(table, row, COVARIANCE, symmetric(times(kept, covariance)))
-        write(table, row, LASTING, times(kept, read(table, row, LASTING)))
+        write(table, row, LASTING, times(times(kept, shear), read(table, row, LASTING)))
         table[row, FIT], table[row, ON_WALLS], table[row, SHORT] = classify(view, beams, match.pose, work)
         table[row, RESIDUAL] = match.residual
 
@@ -104,29 +107,47 @@ def spread(table: Array) -> Array:
 
 
 def split(row: Array) -> Array:
-    """A wide hypothesis as a weighted sum of narrower ones along its longest axis, from the middle outwards."""
+    """A wide hypothesis as a weighted sum of narrower ones along its longest axis, from the middle outwards.
+
+    That axis is an arc where the heading changes along it, as in a curved corridor.
+    """
     covariance = row[COVARIANCE:LASTING].reshape(3, 3)
-    variances, axes = np.linalg.eigh(covariance[:2, :2])
-    along = covariance[:, :2] @ axes[:, 1] * math.sqrt(variances[1] - (REACH / 2) ** 2) / variances[1]
-    steps = min(math.ceil(3 * math.sqrt(variances[1]) / REACH), MOST_PARTS)
+    x, y, variance, _ = principal_axis(covariance[0, 0], covariance[0, 1], covariance[1, 1])
+    along = covariance[:, :2] @ (x, y) * math.sqrt(variance - (REACH / 2) ** 2) / variance
+    steps = min(math.ceil(3 * math.sqrt(variance) / REACH), MOST_PARTS)
     offsets = np.array(sorted(range(-steps, steps + 1), key=abs)) * 3 / steps
     parts = np.repeat(row[None], len(offsets), axis=0)
     parts[:, WEIGHT] = weights = (weights := np.exp(-0.5 * offsets**2)) / weights.sum()
-    parts[:, :WEIGHT] += np.outer(offsets / math.sqrt(weights @ offsets**2), along)
     parts[:, COVARIANCE:LASTING] -= np.outer(along, along).ravel()
+    _move(parts, np.outer(offsets / math.sqrt(weights @ offsets**2), along))
     return parts
 
 
 def joined(parts: Array, row: Array) -> Array:
     """One hypothesis with the mean and covariance of weighted `parts`, and the weight of the `row` that was split."""
     weights, before = parts[:, WEIGHT] / parts[:, WEIGHT].sum(), spread(row)
-    parts[:, YAW] = parts[0, YAW] + wrap(parts[:, YAW] - parts[0, YAW])
-    mean = weights @ parts
-    apart = parts[:, :WEIGHT] - mean[:WEIGHT]
-    mean[COVARIANCE:LASTING] += (weights * apart.T @ apart).ravel()
+    turns = wrap(parts[:, YAW] - row[YAW])
+    chords = parts[:, X] - row[X] + 1j * (parts[:, Y] - row[Y])
+    tangents = chords * np.exp(-0.5j * turns) / np.sinc(turns / (2 * np.pi))
+    arcs = np.column_stack([tangents.real, tangents.imag, turns])
+    _move(parts, arcs * (0, 0, -1))
+    mean, middle = weights @ parts, weights @ arcs
+    mean[COVARIANCE:LASTING] += (weights * (arcs - middle).T @ (arcs - middle)).ravel()
     mean[LASTING:] *= min(spread(mean) / before, 1.0)
-    mean[WEIGHT], mean[YAW] = row[WEIGHT], wrap(mean[YAW])
+    mean[: WEIGHT + 1] = row[: WEIGHT + 1]
+    _move(mean[None], middle[None])
     return mean
+
+
+@kernel
+def _move(table: Array, arcs: Array) -> None:
+    """Each hypothesis along an arc, which is given by the x and y of its first tangent at its length, and its turn."""
+    for row in range(len(table)):
+        x, y, turn = pose_of(arcs, row)
+        table[row, X], table[row, Y], _ = drive(table[row, X], table[row, Y], np.arctan2(y, x), np.hypot(x, y), turn)
+        table[row, YAW], turned = wrap(table[row, YAW] + turn), turning(turn)
+        write(table, row, COVARIANCE, sandwich(turned, read(table, row, COVARIANCE)))
+        write(table, row, LASTING, times(turned, read(table, row, LASTING)))
 
 
 @kernel

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wayfix.core.scans import AT_REST
 from wayfix.filters.kalman.pose import update_covariance
 from wayfix.geometry.se2 import wrap
 from wayfix.maps.raycast import i32, u32
 from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE
-from wayfix.numerics.compiled import summing_kernel, summing_routine
+from wayfix.numerics.compiled import helper, routine, summing_kernel, summing_routine
 from wayfix.numerics.elementary import f32, sincos
-from wayfix.numerics.matrix3 import ZERO, Matrix3, applied, scaled
+from wayfix.numerics.matrix3 import IDENTITY, ZERO, Matrix3, applied, sandwich, scaled
 from wayfix.registration import surfels as columns
 from wayfix.registration.surfels import Surface, principal_axis
 from wayfix.typedefs import Array, Pose
@@ -138,6 +139,56 @@ def grade(beams: Array, work: Array) -> tuple[float, float]:
     return np.float64(covered / (total + f32(1e-9))), np.float64(residual / (hits + f32(1e-9)))
 
 
+@summing_routine
+def _normal_equations(count: int, pose: Pose, slide: Pose, work: Array) -> tuple[Matrix3, Pose]:
+    """The weighted beams' information on the pose, and the gradient of their cost.
+
+    A wall that lies nearly along the way in which `slide` would move its end point is taken to lie along it, or the
+    noise of its direction would pass for a feature.
+    """
+    x, y, slide_x, slide_y, slide_turn = f32(pose[0]), f32(pose[1]), f32(slide[0]), f32(slide[1]), f32(slide[2])
+    xx = xy = xt = yy = yt = tt = gx = gy = gt = f32(0)
+    for b in range(count):
+        nx, ny, weight, residual = work[NORMAL_X + b], work[NORMAL_Y + b], work[WEIGHT + b], work[RESIDUAL + b]
+        arm_x, arm_y = work[POINT_X + b] - x, work[POINT_Y + b] - y
+        way_x, way_y = slide_x - slide_turn * arm_y, slide_y + slide_turn * arm_x
+        off, square = nx * way_x + ny * way_y, way_x * way_x + way_y * way_y
+        off = off / square if off * off < f32(NORMAL_STD**2) * square else f32(0)
+        nx, ny = nx - off * way_x, ny - off * way_y
+        turn = ny * arm_x - nx * arm_y
+        xx, xy, xt = xx + weight * nx * nx, xy + weight * nx * ny, xt + weight * nx * turn
+        yy, yt, tt = yy + weight * ny * ny, yt + weight * ny * turn, tt + weight * turn * turn
+        gx, gy, gt = gx + weight * nx * residual, gy + weight * ny * residual, gt + weight * turn * residual
+    return scaled(1.0, (xx, xy, xt, xy, yy, yt, xt, yt, tt)), (np.float64(gx), np.float64(gy), np.float64(gt))
+
+
+@helper
+def _weakest_slide(information: Matrix3) -> Pose:
+    """The metre's step, with its turn, of which `information` tells least: along a corridor, straight or curved."""
+    xx, xy, xt, _, yy, yt, _, _, tt = information
+    per_turn = 1 / tt if tt > 0 else 0.0
+    y, x, _, _ = principal_axis(xx - xt * xt * per_turn, xy - xt * yt * per_turn, yy - yt * yt * per_turn)
+    return -x, y, (xt * x - yt * y) * per_turn
+
+
+@routine
+def along_slide(covariance: Matrix3, information: Matrix3) -> Matrix3:
+    """The shear that lays a covariance's long axis along the weakest slide, if they are as good as parallel.
+
+    An error along a corridor follows its walls. Otherwise each scan's slightly different slide would cut across the
+    long axis, and seem to measure it.
+    """
+    x, y, variance, _ = principal_axis(covariance[0], covariance[1], covariance[4])
+    slide = _weakest_slide(information)
+    if abs(x * slide[1] - y * slide[0]) > NORMAL_STD or not variance > 0:
+        return IDENTITY
+    told = applied(information, slide)
+    share = 1 / (1 + variance * (told[0] * slide[0] + told[1] * slide[1] + told[2] * slide[2]))
+    scale, turn = 1 / (x * slide[0] + y * slide[1]), (covariance[2] * x + covariance[5] * y) / variance
+    a, b, c = share * (scale * slide[0] - x), share * (scale * slide[1] - y), share * (scale * slide[2] - turn)
+    return 1 + a * x, a * y, 0.0, b * x, 1 + b * y, 0.0, c * x, c * y, 1.0
+
+
 @summing_kernel
 def register(
     surface: Surface, beams: Array, start: Pose, prior: Pose, covariance: Matrix3, noise: Noise, work: Array
@@ -146,57 +197,24 @@ def register(
 
     This is an iterated Kalman update with a robust kernel, whose width narrows from the prior's to the noise.
     """
-    count, ranges, pose = (
-        min(beams.shape[1], MOST_BEAMS),
-        beams[RANGE],
-        (start[0], start[1], prior[2] + wrap(start[2] - prior[2])),
-    )
+    count, ranges = min(beams.shape[1], MOST_BEAMS), beams[RANGE]
+    pose = start[0], start[1], prior[2] + wrap(start[2] - prior[2])
     strength, information = min(1.0, INDEPENDENT_BEAMS / max(count, 1)), ZERO
     shift, swing = min((covariance[0] + covariance[4]) / 2, columns.REACH**2), covariance[8]
     associate(surface, beams, pose, noise, work)
     for _ in range(ITERATIONS if shift + swing > 0 else 0):
-        xx = xy = yy = f32(0)
         for b in range(count):
             width = f32(HIT) * (work[VARIANCE + b] + f32(shift) + f32(swing) * ranges[b] * ranges[b])
             weight = width / (width + work[MISS + b])
-            work[WEIGHT + b] = weight = weight * weight * work[FLATNESS + b] / work[VARIANCE + b]
-            normal_x, normal_y = work[NORMAL_X + b], work[NORMAL_Y + b]
-            xx, xy, yy = (
-                xx + weight * normal_x * normal_x,
-                xy + weight * normal_x * normal_y,
-                yy + weight * normal_y * normal_y,
-            )
-        main_x, main_y, _, _ = principal_axis(np.float64(xx), np.float64(xy), np.float64(yy))
-        across_x, across_y, x, y = f32(main_x), f32(main_y), f32(pose[0]), f32(pose[1])
-        xx = xy = xt = yy = yt = tt = gx = gy = gt = f32(0)
-        for b in range(count):
-            normal_x, normal_y, weight, residual = (
-                work[NORMAL_X + b],
-                work[NORMAL_Y + b],
-                work[WEIGHT + b],
-                work[RESIDUAL + b],
-            )
-            # Walls that nearly share the main direction are taken to share it, or their noise would pass for features.
-            along = normal_y * across_x - normal_x * across_y
-            along = along if abs(along) < f32(NORMAL_STD) else f32(0)
-            normal_x, normal_y = normal_x + along * across_y, normal_y - along * across_x
-            turn = normal_y * (work[POINT_X + b] - x) - normal_x * (work[POINT_Y + b] - y)
-            xx, xy, xt = (
-                xx + weight * normal_x * normal_x,
-                xy + weight * normal_x * normal_y,
-                xt + weight * normal_x * turn,
-            )
-            yy, yt, tt = yy + weight * normal_y * normal_y, yt + weight * normal_y * turn, tt + weight * turn * turn
-            gx, gy, gt = (
-                gx + weight * normal_x * residual,
-                gy + weight * normal_y * residual,
-                gt + weight * turn * residual,
-            )
-        information = scaled(strength, (xx, xy, xt, xy, yy, yt, xt, yt, tt))
+            work[WEIGHT + b] = weight * weight * work[FLATNESS + b] / work[VARIANCE + b]
+        slide = _weakest_slide(_normal_equations(count, pose, AT_REST, work)[0])
+        information, gradient = _normal_equations(count, pose, slide, work)
+        information = scaled(strength, information)
         away = pose[0] - prior[0], pose[1] - prior[1], pose[2] - prior[2]
         px, py, pt = applied(information, away)
-        pull = px - strength * float(gx), py - strength * float(gy), pt - strength * float(gt)
-        dx, dy, dt = applied(update_covariance(covariance, information), pull)
+        pull = px - strength * gradient[0], py - strength * gradient[1], pt - strength * gradient[2]
+        aligned = sandwich(along_slide(covariance, information), covariance)
+        dx, dy, dt = applied(update_covariance(aligned, information), pull)
         moved = abs(dx - away[0]) + abs(dy - away[1]) + NEAR * abs(dt - away[2])
         pose = prior[0] + dx, prior[1] + dy, prior[2] + dt
         associate(surface, beams, pose, noise, work)

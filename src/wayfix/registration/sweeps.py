@@ -1,5 +1,6 @@
 """Which way a laser sweeps. Some drivers list the beams against it, so that correcting for motion doubles the error."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -15,6 +16,8 @@ from wayfix.registration.motion import EVIDENCE
 from wayfix.registration.surfels import WALL_SPAN
 from wayfix.typedefs import Array, Pose
 
+REVERSED = 0.1
+"""The odds that a driver lists the beams against the sweep."""
 _LOOSE = round_covariance(WALL_SPAN / NEAR, WALL_SPAN / NEAR)
 
 
@@ -22,7 +25,7 @@ class SweepOrder:
     """Two hypotheses for each laser: the first beam, whose time is the scan's stamp, was taken first or last."""
 
     def __init__(self) -> None:
-        self._against: defaultdict[str, float] = defaultdict(float)  # log odds
+        self._against: defaultdict[str, float] = defaultdict(lambda: math.log(REVERSED))  # log odds
         self._before: dict[str, Scan] = {}
         self._other: Scan | None = None
 
