@@ -323,6 +323,16 @@ def test_a_bare_corridor_that_curves_is_named_as_a_straight_one_is(odometry, dou
     assert doubt in "".join(wayfix.map(as_log(scans)).summary["doubts"])
 
 
+def test_a_part_of_a_log_that_is_junk_is_named_by_its_time():
+    scans, rng = round_trip().scans, np.random.default_rng(0)
+    first = 9 * len(scans) // 10
+    junk = [scan._replace(ranges=rng.uniform(0.5, 12, 360)) for scan in scans[first:]]
+    summary = wayfix.map(as_log(scans[:first] + junk)).summary
+    (misfit,) = summary["logs"][0]["misfits"]
+    assert misfit["start"] == pytest.approx(junk[0].t - scans[0].t, abs=1)
+    assert any("miss the map's walls from" in doubt for doubt in summary["doubts"])
+
+
 def in_aisle(case, aisle, x):
     return int(np.hypot(*(case.truth[:, :2] - (x, AISLES[aisle])).T).argmin())
 

@@ -4,10 +4,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from wayfix.mapping.drawing import EndPoints
+from wayfix.mapping.local import LENGTH
 from wayfix.mapping.occupancy import Tally, near_walls
+from wayfix.mapping.slam import DRAWN_EVERY
 from wayfix.mapping.surfel_map import SurfelMap
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.registration.icp import NEAR, NORMAL_STD
+from wayfix.registration.likelihood import CROWD
 from wayfix.registration.surfels import NORMAL_X, NORMAL_Y, REACH, WALL_SPAN, X, Y
 from wayfix.typedefs import Array
 
@@ -29,6 +32,20 @@ def share_on_walls(stored: OccupancyGrid, ends: EndPoints, poses: Array) -> floa
     known = hits | stored.sample(stored.free, ends.x, ends.y, False)
     hits &= ~stored.sample(stored.occupied, poses[ends.rows, 0], poses[ends.rows, 1], False)
     return float(hits[known].mean()) if known.any() else 0.0
+
+
+def scan_agreement(ends: EndPoints, agree: Array) -> tuple[Array, Array]:
+    """The rows of the scans that `ends` are of, and the share of each that ends on a wall."""
+    rows, which = np.unique(ends.rows, return_inverse=True)
+    return rows, np.bincount(which, agree) / np.bincount(which)
+
+
+def misfitting(rows: Array, shares: Array) -> list[tuple[int, int]]:
+    """First and last rows of the stretches, each about a submap long or more, that fit worse than in any crowd."""
+    width = round(LENGTH / DRAWN_EVERY)
+    poor = np.convolve(shares < 1 - CROWD, np.ones(width))[width // 2 :][: len(shares)] > width / 2
+    edges = np.flatnonzero(np.diff(poor, prepend=False, append=False)).reshape(-1, 2)
+    return [(int(rows[first]), int(rows[stop - 1])) for first, stop in edges]
 
 
 def doubled_walls(walls: SurfelMap, tally: Tally) -> list[tuple[float, float, float]]:

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import splu
 
 from wayfix.geometry.se2 import between, wrap
 from wayfix.mapping.drift import levers
-from wayfix.numerics.compiled import kernel
+from wayfix.numerics.compiled import lean_kernel
 from wayfix.numerics.matrix3 import Matrix3
 from wayfix.registration.icp import FAR
 from wayfix.typedefs import Array, Pose
@@ -142,7 +142,7 @@ def _along_tree(edges: Array, parents: Array, order: Array) -> tuple[Array, Arra
     return np.hstack([places, wrap(yaws)]), summed(covariances.reshape(-1, 9))
 
 
-@kernel
+@lean_kernel
 def _add_down(sums: Array, parents: Array, order: Array) -> None:
     for node in order:
         for column in range(sums.shape[1] if parents[node] >= 0 else 0):

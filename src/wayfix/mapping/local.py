@@ -13,7 +13,7 @@ from wayfix.mapping.surfel_map import CELL, SurfelMap, moved_surfels
 from wayfix.mapping.symmetry import tempered
 from wayfix.mapping.views import LONGEST, View
 from wayfix.models.scan import END_X, END_Y, moved_beams
-from wayfix.numerics.compiled import kernel
+from wayfix.numerics.compiled import lean_kernel
 from wayfix.numerics.matrix3 import Matrix3, add, read, round_covariance, sandwich, turning
 from wayfix.registration import motion
 from wayfix.registration.front_end import TURN
@@ -136,6 +136,6 @@ class LocalMap:
         self._sampled: list[tuple[Array, Pose]] = []
 
 
-@kernel
+@lean_kernel
 def _predicted(pose: Pose, step: Array, slack: Matrix3) -> tuple[Pose, Matrix3]:
     return composed(pose, pose_of(step, 0)), add(slack, sandwich(turning(pose[2]), read(step, 0, motion.COVARIANCE)))

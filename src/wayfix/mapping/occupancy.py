@@ -8,7 +8,7 @@ from wayfix.errors import InputError
 from wayfix.mapping.surfel_map import CELL, SurfelMap, end_variance, same_face
 from wayfix.maps.grid import FREE, MAX_CELLS, OCCUPIED, UNKNOWN
 from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE
-from wayfix.numerics.compiled import helper, kernel
+from wayfix.numerics.compiled import helper, lean_kernel
 from wayfix.registration.icp import HIT, NEAR, NORMAL_STD
 from wayfix.registration.surfels import FLATNESS, NORMAL_X, NORMAL_Y, WALL_SPAN, Surface, X, Y
 from wayfix.typedefs import Array, Pose
@@ -91,7 +91,7 @@ def _is_stray(ranges: Array, b: int, std: float) -> bool:
     return shorter > 3 or far_shorter > 2
 
 
-@kernel
+@lean_kernel
 def _trace(
     scores: Array, place: Pose, surface: Surface, firm: Array, beams: Array, pose: Pose, laser: tuple[float, float]
 ) -> None:

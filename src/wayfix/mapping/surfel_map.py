@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE
-from wayfix.numerics.compiled import helper, kernel
+from wayfix.numerics.compiled import helper, lean_kernel
 from wayfix.numerics.matrix3 import Matrix3
 from wayfix.registration.icp import BEARING_STD, HIT, NEAR, Match, Noise, register, scratch
 from wayfix.registration.surfels import (
@@ -129,7 +129,7 @@ def same_face(surface: Surface, x: float, y: float, facing_x: float, facing_y: f
     return row
 
 
-@kernel
+@lean_kernel
 def _fuse(
     surface: Surface, sums: Array, count: int, beams: Array, own: Array, pose: Pose, scale: tuple[float, int]
 ) -> int:

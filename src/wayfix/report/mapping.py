@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from wayfix.evaluation.accuracy import Errors
+from wayfix.mapping.checks import scan_agreement
 from wayfix.mapping.finishing import FinishedMap
 from wayfix.report import figure as style
 from wayfix.report.accuracy import add_errors
@@ -54,7 +55,7 @@ def mapping_page(
 
 
 def _log_row(log: dict[str, Any]) -> tuple[str, ...]:
-    start = "{:.2f}, {:.2f}, {:.3f}".format(*log["start"]) if log["placed"] else "left out"
+    start = "{:z.2f}, {:z.2f}, {:z.3f}".format(*log["start"]) if log["placed"] else "left out"
     choices = "; ".join(f"{what}: {choice}" for what, choice in log.get("choices", {}).items())
     return log["name"], f"{log['scans']:,}", start, choices
 
@@ -135,8 +136,15 @@ def add_growth(page: Page, built: FinishedMap) -> None:
     moving(figure.add("robot", mode="lines", fill="toself", line={"color": style.RED, "width": 2}), robots)
     labels = [f"scan {row + 1:,} of {len(track.t):,}" for row in stops]
     caption = "Walls appear as the robot first sees them, where the finished map has them."
-    times = track.t[stops] - track.t.min()
+    times = _elapsed(built)[stops]
     page.heading("How it grew").figures(figure, slider=labels, times=times, start=len(stops) - 1, caption=caption)
+
+
+def _elapsed(built: FinishedMap) -> Array:
+    """Each scan's seconds, with the logs end to end. Their own clocks may overlap, or lie days apart."""
+    logs = np.split(built.track.t, 1 + np.flatnonzero(np.diff(built.track.logs)))
+    starts = np.cumsum([0, *map(np.ptp, logs[:-1])])
+    return np.concatenate([start + t - t.min() for start, t in zip(starts, logs, strict=True)])
 
 
 def _trail(built: FinishedMap, row: int, since: int) -> Array:
@@ -145,11 +153,10 @@ def _trail(built: FinishedMap, row: int, since: int) -> Array:
 
 
 def _agreement(built: FinishedMap, summary: dict[str, Any]) -> Figure:
-    rows, which = np.unique(built.ends.rows, return_inverse=True)
-    shares, track = 100 * np.bincount(which, built.agree) / np.bincount(which), built.track
-    figure = Figure("Share of a scan that ends on the map's walls", "time in its log [s]", "%")
+    (rows, shares), track = scan_agreement(built.ends, built.agree), built.track
+    figure = Figure("Share of a scan that ends on the map's walls", style.TIME, "%")
     for index, log in enumerate(summary["logs"]):
         if (own := track.logs[rows] == index).any():
-            t = track.t[rows[own]] - track.t[track.logs == index].min()
-            figure.line(t, shares[own], log["name"], LOG_COLOURS[index % len(LOG_COLOURS)], width=1)
+            t = _elapsed(built)[rows[own]]
+            figure.line(t, 100 * shares[own], log["name"], LOG_COLOURS[index % len(LOG_COLOURS)], width=1)
     return held(figure, y=(0, 102))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from wayfix.mapping.checks import misfitting, scan_agreement
 from wayfix.mapping.finishing import FinishedMap
 from wayfix.mapping.local import LENGTH
 from wayfix.mapping.revision import patches
@@ -63,6 +64,9 @@ def _describe_log(built: FinishedMap, index: int, name: str) -> dict[str, Any]:
         return {"name": name, "scans": len(rows), "placed": False}
     agree = built.agree[track.logs[built.ends.rows] == index]
     agreement = {"agreement": float(agree.mean())} if len(agree) else {}
+    drawn, shares = scan_agreement(built.ends, built.agree)
+    own, began = track.logs[drawn] == index, track.t[rows].min()
+    poor = misfitting(drawn[own], shares[own]) if own.any() else []
     return {
         "name": name,
         "scans": len(rows),
@@ -72,6 +76,7 @@ def _describe_log(built: FinishedMap, index: int, name: str) -> dict[str, Any]:
         "odometry_scale": track.odometry_scales[index],
         "against_odometry": bool(track.against_odometry[index]),
         "slow_odometry": track.slow_odometry[index],
+        "misfits": [{"start": float(track.t[a] - began), "end": float(track.t[b] - began)} for a, b in poor],
     } | agreement
 
 
@@ -102,6 +107,9 @@ def _doubts(summary: dict[str, Any]) -> Iterator[str]:
                 f"Only {log['agreement']:.0%} of the readings of {log['name']} end on the map's walls. Check the "
                 "laser's mount and range limits, and whether much was moving."
             )
+        if misfits := log.get("misfits"):
+            when = ", ".join(f"from {one['start']:,.0f} to {one['end']:,.0f} s" for one in misfits[:NAMED])
+            yield f"The scans of {log['name']} miss the map's walls {when}, and may have erased some."
         if log.get("against_odometry"):
             yield (
                 f"The scans of {log['name']} move against its odometry, so the map may be mirrored or the poses face "
