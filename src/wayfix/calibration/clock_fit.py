@@ -4,6 +4,7 @@ import numpy as np
 
 from wayfix.calibration.alignment import Alignment, best_offset
 from wayfix.calibration.matched_track import MatchedTrack, Measured
+from wayfix.calibration.odometry_fit import WILD
 from wayfix.geometry.se2 import between
 from wayfix.settings.localize import MotionSettings
 from wayfix.typedefs import Array
@@ -55,17 +56,18 @@ def fit_clock_offset(track: MatchedTrack, motion: MotionSettings) -> Measured | 
         return np.array([[np.quantile(size, 0.8) / 1.28 + 1e-4 if len(size) else 1.0] for size in sizes])
 
     scale = np.where(change != 0, robust_std(errors(0.0)), np.inf)
-    rough = best_offset(lambda shift: alignment.cost(shift, scale, cap=4), REACH, REACH / 20)
+    rough = best_offset(lambda shift: alignment.cost(shift, scale, cap=WILD), REACH, REACH / 20)
     scale = robust_std(errors(rough))
 
     def pulls(shift: float) -> Array:
-        return (errors(shift) / scale).clip(-4, 4) * change / scale
+        return (errors(shift) / scale).clip(-WILD, WILD) * change / scale
 
-    low, high = rough - max(period, 0.05), rough + max(period, 0.05)
+    low, high = rough - max(period, WINDOW / 2), rough + max(period, WINDOW / 2)
     if not pulls(low).sum() > 0 > pulls(high).sum():
         return STEADY
     shift = brentq(lambda shift: pulls(shift).sum(), low, high, xtol=1e-5)
-    slope = (pulls(shift - 0.01).sum() - pulls(shift + 0.01).sum()) / 0.02
+    step = WINDOW / 10
+    slope = (pulls(shift - step).sum() - pulls(shift + step).sum()) / (2 * step)
     return Measured(shift, float(np.linalg.norm(pulls(shift)) / max(slope, 1e-9)))
 
 

@@ -24,11 +24,12 @@ def fit_laser(beams: Beams, resolution: float) -> tuple[Measurements, float]:
         names = (f"laser.{name}" for name in ("range_std", *WEIGHTS, "short_decay"))
         return dict.fromkeys(names, "too few beams reached a wall"), resolution
 
-    weights, decay, std = np.array([0.7, 0.1, 0.1, 0.1]), 0.3, max(2 * resolution, 0.1)
+    usual = LaserSettings()
+    weights, decay = np.array([getattr(usual, name) for name in WEIGHTS]), usual.short_decay
+    std = 2 * max(resolution, usual.range_std)
     for _ in range(15):
-        shares = _parts(
-            readings, expected, range_max, BeamParameters(*map(f32, [*weights, max(std, resolution), decay, 0]))
-        )
+        parameters = BeamParameters(*map(f32, [*weights, max(std, resolution), decay, 0]))
+        shares = _parts(readings, expected, range_max, parameters)
         shares /= shares.sum(axis=0) + 1e-30
         weights = shares.mean(axis=1).clip(1e-6)
         std = float(np.sqrt(np.average((readings - expected) ** 2, weights=shares[0] * (readings < range_max))))

@@ -13,9 +13,10 @@ from wayfix.geometry.se2 import compose, relative, wrap
 from wayfix.mapping.graph import COVARIANCE, INFORMATION, OUTLIER, SECOND, PoseGraph, Projection
 from wayfix.mapping.local import LENGTH, Submap
 from wayfix.mapping.surfel_map import CELL
-from wayfix.mapping.targets import MOST_PLACES, SEARCHED, SURE, Placement, Probe, Target, probe_of
+from wayfix.mapping.targets import MOST_PLACES, SURE, Placement, Probe, Target, probe_of
 from wayfix.numerics.matrix3 import ZERO, Matrix3, add, read, round_covariance, sandwich, scaled, turning
 from wayfix.registration.icp import NEAR
+from wayfix.registration.places import FOUND_WITHIN
 from wayfix.registration.surfels import REACH
 from wayfix.typedefs import Array, Pose
 
@@ -165,7 +166,7 @@ class Atlas:
 
     def _tie(self, node: int, other: int, probe: Probe, prior: Pose, covariance: Matrix3) -> Placement:
         """Register a submap on another, and add the edge if the scans speak for it."""
-        target, covariance = self._target(other), add(covariance, SEARCHED)
+        target, covariance = self._target(other), add(covariance, FOUND_WITHIN)
         covariance = add(covariance, BENT) if target is self.stored else covariance
         found = target.match(probe, prior, covariance)
         # Walls that only one of the two has seen may draw the match away from a prior that fitted better.
@@ -187,7 +188,7 @@ class Atlas:
         group = sorted(one for one in around if seen.joined[one] and not within_reach(seen, one))
         target = self.target(group, poses) if on_submaps else self._target(STORED)
         probe = self.stretch(node, seen)
-        best, alone, odds = _best_place(target, probe, prior, add(covariance, SEARCHED))
+        best, alone, odds = _best_place(target, probe, prior, add(covariance, FOUND_WITHIN))
         other = min(group, key=self.distances(node, poses, best.pose).item) if on_submaps else STORED
         (frame,) = poses_of(poses, [other])
         pose = relative(frame, best.pose)
@@ -220,7 +221,7 @@ def _best_place(target: Target, probe: Probe, prior: Pose, covariance: Matrix3) 
     starts = np.vstack([prior, target.search(probe)])
     plausible = _log_prior(starts - prior, spread) > -LOOK_ALIKE
     starts = np.vstack([starts[plausible][:MOST_PLACES], starts[~plausible][: MOST_PLACES // 2]])
-    places = [target.match(probe, start, SEARCHED) for start in poses_of(starts, range(len(starts)))]
+    places = target.places(probe, starts)
     evidence = np.array([place.evidence for place in places])
     scores = evidence + _log_prior(np.array([place.pose for place in places]) - prior, spread)
     best = places[scores.argmax()]
@@ -243,9 +244,8 @@ def _best_place(target: Target, probe: Probe, prior: Pose, covariance: Matrix3) 
 
 def _has_rival(target: Target, probe: Probe, pose: Pose) -> bool:
     """Whether a probe could be tied elsewhere too. A building that repeats itself may have its twin on new ground."""
-    own, starts = target.match(probe, pose, SEARCHED), target.search(probe)[:MOST_PLACES]
-    places = (target.match(probe, start, SEARCHED) for start in poses_of(starts, range(len(starts))))
-    return any(own.differs(place.pose) and place.evidence > TIED for place in places)
+    own = target.match(probe, pose, FOUND_WITHIN)
+    return any(own.differs(place.pose) and place.evidence > TIED for place in target.places(probe))
 
 
 def _log_prior(errors: Array, covariance: Array) -> Array:

@@ -10,9 +10,10 @@ from wayfix.core.scans import AT_REST
 from wayfix.filters.kalman.pose import update_covariance
 from wayfix.geometry.se2 import composed, relative
 from wayfix.mapping.atlas import RECENT, STORED, Atlas, poses_of
-from wayfix.mapping.targets import MOST_PLACES, SEARCHED, SURE, Placement, Probe, Target, probe_of
+from wayfix.mapping.targets import SURE, Placement, Probe, Target, probe_of
 from wayfix.numerics.matrix3 import inverse, sandwich, turning
 from wayfix.registration.likelihood import VIEW
+from wayfix.registration.places import FOUND_WITHIN
 from wayfix.registration.surfels import REACH
 from wayfix.typedefs import Pose
 
@@ -38,7 +39,7 @@ def place(atlas: Atlas, nodes: Sequence[int], root: int) -> int | None:
             node, found = max(fit.placements.items(), key=lambda item: item[1].evidence)
             other = STORED if target is atlas.stored else min(mapped, key=atlas.distances(node, poses, found.pose).item)
             (frame,) = poses_of(poses, [other])
-            covariance = sandwich(turning(-frame[2]), update_covariance(SEARCHED, found.information))
+            covariance = sandwich(turning(-frame[2]), update_covariance(FOUND_WITHIN, found.information))
             atlas.graph.add_edge(other, node, relative(frame, found.pose), covariance, inverse(covariance))
             if target is not atlas.stored:
                 atlas.relocated[node] = atlas.stretch(node, atlas.graph.project(node))
@@ -53,9 +54,7 @@ def _sure_fit(atlas: Atlas, target: Target, own: dict[int, Pose]) -> _Fit | None
     nowhere = 0.0 if target is atlas.stored else APART
     for count, node in enumerate(_scattered(list(own)[::-1][:: RECENT if len(own) > FOLLOWED else 1]), 1):
         probe = atlas.stretch(node, atlas.graph.project(node))
-        starts = target.search(probe)[:MOST_PLACES]
-        places = [target.match(probe, start, SEARCHED) for start in poses_of(starts, range(len(starts)))]
-        for found in sorted(places, key=lambda found: -found.evidence)[:FOLLOWED]:
+        for found in sorted(target.places(probe), key=lambda found: -found.evidence)[:FOLLOWED]:
             if all(_apart(fit.placements[node].pose, found.pose) for fit in fits):
                 fits.append(_followed(target, probes, own, node, found.pose))
         if count >= FOLLOWED and (best := _standing_out(fits, nowhere)):
@@ -69,7 +68,7 @@ def _followed(target: Target, probes: dict[int, Probe], own: dict[int, Pose], st
     for onward in nodes[nodes.index(start) :], nodes[nodes.index(start) :: -1]:
         frame = composed(pose, relative(own[start], AT_REST))
         for node in onward:
-            placements[node] = found = target.match(probes[node], composed(frame, own[node]), SEARCHED)
+            placements[node] = found = target.match(probes[node], composed(frame, own[node]), FOUND_WITHIN)
             if found.evidence > 0:
                 frame = composed(found.pose, relative(own[node], AT_REST))
     for node, found in placements.items():

@@ -16,13 +16,14 @@ from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.raycast import RayCaster
 from wayfix.maps.walls import walls_of
 from wayfix.models.scan import ORIGIN_X, ORIGIN_Y, moved_beams
-from wayfix.numerics.matrix3 import Matrix3, applied, round_covariance
+from wayfix.numerics.matrix3 import Matrix3, applied
 from wayfix.registration import icp
 from wayfix.registration.hypotheses import SAME_PLACE
 from wayfix.registration.icp import FAR, MOST_BEAMS, NEAR, Noise, register, scratch
 from wayfix.registration.likelihood import FOREIGN, VIEW, MapFit, MapView, classify
 from wayfix.registration.matcher import ScanMatcher
-from wayfix.registration.search import SPACING, search_at_once
+from wayfix.registration.places import FOUND_WITHIN
+from wayfix.registration.search import search_at_once
 from wayfix.registration.surfels import REACH, X, Y
 from wayfix.settings.localize import LaserSettings
 from wayfix.typedefs import Array, Pose
@@ -42,8 +43,6 @@ SURE = math.log(100)
 """The log odds at which a place that the search has found is accepted."""
 MOST_PLACES = 40
 """The search's best places that are registered."""
-SEARCHED = round_covariance(SPACING, SPACING / NEAR)
-"""How well the search gives a pose."""
 
 
 class Probe(NamedTuple):
@@ -122,6 +121,11 @@ class Target:
         return Placement(
             composed(self.grid.origin, match.pose), match.information, evidence, on_walls + short + through
         )
+
+    def places(self, probe: Probe, starts: Array | None = None) -> list[Placement]:
+        """The probe registered from each of `starts` (n, 3), or else from the search's best."""
+        starts = self.search(probe)[:MOST_PLACES] if starts is None else starts
+        return [self.match(probe, (x, y, yaw), FOUND_WITHIN) for x, y, yaw in starts.tolist()]
 
     def search(self, probe: Probe) -> Array:
         """Poses (n, 3) at which the probe may fit, best first."""

@@ -1,19 +1,17 @@
 """`wayfix tune`: a robot's settings, learned from its own logs with no ground truth."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayfix.calibration.clock_fit import REACH, fit_clock_offset
-from wayfix.calibration.laser_fit import fit_laser, held_out_likelihood
-from wayfix.calibration.matched_track import MatchedTrack, Measured, Measurements, held_rows, joined, match_track
-from wayfix.calibration.odometry_check import LEAST_OFFSET, clock_offset
-from wayfix.calibration.odometry_fit import LONG, fit_calibration, fit_noise, held_out_errors
-from wayfix.calibration.setup_check import motions_of
+from wayfix.calibration.clock_fit import REACH, WINDOW, fit_clock_offset
+from wayfix.calibration.laser_fit import fit_laser
+from wayfix.calibration.matched_track import Measured, Measurements
+from wayfix.calibration.odometry_check import LEAST_OFFSET
+from wayfix.calibration.odometry_fit import fit_calibration, fit_noise
 from wayfix.console import notices
 from wayfix.core.scans import LaserLog
 from wayfix.core.trajectory import Trajectory
@@ -21,101 +19,21 @@ from wayfix.errors import InputError
 from wayfix.geometry.se2 import between
 from wayfix.io.logs import open_log, read_reference
 from wayfix.io.maps import load_map, map_files
-from wayfix.jobs.laser_logs import open_scans
-from wayfix.jobs.localize import localize
 from wayfix.jobs.result import concluded, paths_among
 from wayfix.jobs.tune.findings import Findings
 from wayfix.jobs.tune.result import Tuning
-from wayfix.localization.run import LOST, TRACKING
+from wayfix.jobs.tune.trials import Log, TuningTrial, TuningTrials
 from wayfix.maps.grid import OccupancyGrid
-from wayfix.maps.walls import walls_of
-from wayfix.registration.matcher import ScanMatcher
 from wayfix.settings.file import Settings, SettingsSource, resolve
-from wayfix.typedefs import Array, FilePath
+from wayfix.typedefs import FilePath
 
-Log = FilePath | LaserLog
 Reference = FilePath | Trajectory
 
 ROUNDS = 4
-LEAST_FITTING = 0.25  # the share of a log's scans that must fit the map for it to be learned from
-LESS_TRACKING, MORE_MISFIT = 0.005, 0.003  # past these, new settings do harm
-# With a larger standard error than this, a log cannot tell a value, unless it is far from the present one.
 MOST_DOUBT = {"distance_scale": 0.02, "turn_scale": 0.04, "turn_bias": 0.02, "yaw": 0.012, "x": 0.02, "y": 0.02}
+"""With a larger standard error than this, a log cannot tell a value, unless it is far from the present one."""
 MOST_DOUBT |= {"clock_offset": 0.03}
-HARMLESS = ("clock_offset", "reference_frame")  # findings that leave a log fit to learn from
 PLAUSIBLE_SCALE = 4.0
-LEAST_SPANS = 5 * LONG  # of held-out motion, which overlap, for their median to mean anything
-
-
-@dataclass
-class _Trial:
-    """The logs, localized under some settings."""
-
-    settings: Settings
-    track: MatchedTrack
-    rough_offset: float
-    errors: Array
-    """Against the references, at held-out scans."""
-
-    def harms(self, before: "_Trial") -> bool:
-        new, old = self.track, before.track
-        tracking = np.mean(new.status == TRACKING) - np.mean(old.status == TRACKING)
-        return bool(tracking < -LESS_TRACKING or new.misfit.mean() > old.misfit.mean() + MORE_MISFIT)
-
-    def held_out(self, resolution: float, map_std: float) -> dict[str, float]:
-        track, held = self.track, self.track.held
-        position, heading, covered = held_out_errors(track, self.settings.motion)
-        figures = {
-            "tracking": _mean(track.status[held] == TRACKING),
-            "lost": _mean(track.status[held] == LOST),
-            "fit": _mean(track.hits[held]),
-            "position_drift": _median(position),
-            "heading_drift": _median(heading),
-            "heading_covered": _mean(covered) if len(covered) >= LEAST_SPANS else np.nan,
-            "range_log_likelihood": held_out_likelihood(track.beams, self.settings.laser, resolution, map_std),
-        }
-        return figures | ({"rmse": _mean(self.errors**2) ** 0.5} if len(self.errors) else {})
-
-
-class _Bench:
-    """Tries settings on the logs. Every trial is judged by one matcher, so that their fits compare."""
-
-    def __init__(
-        self, logs: list[tuple[Log, Trajectory | None]], grid: OccupancyGrid, given: Settings, threads: int | None
-    ) -> None:
-        self._logs, self._grid, self._threads = logs, grid, threads
-        self._matcher = ScanMatcher(walls_of(grid), given.laser)
-        self.skipped: list[str] = []
-        self.first = self._last = self._run(given, screen=True)
-
-    def trial(self, settings: Settings) -> _Trial:
-        if settings != self._last.settings:
-            self._last = self.first if settings == self.first.settings else self._run(settings, screen=False)
-        return self._last
-
-    def _run(self, settings: Settings, *, screen: bool) -> _Trial:
-        tracks, offsets, errors = [], [], [np.zeros(0)]
-        for entry in list(self._logs):
-            log, reference = entry
-            scans = open_scans(log, settings)
-            source, plain, start = log, settings, settings.tune.start
-            if not screen and settings.start.method != "initialpose":  # say what was read only once
-                source, plain = replace(scans, choices={}), resolve(settings, {"log": {}})
-            result = localize(source, self._grid, start, reference=reference, settings=plain, threads=self._threads)
-            track = match_track(result.run, scans, self._matcher, 1 / len(self._logs))
-            findings = [one["message"] for one in result.summary["findings"] if one["kind"] not in HARMLESS]
-            if screen and (findings or track.good.mean() < LEAST_FITTING):
-                cause = " ".join(findings) or "Too few of its scans fit the map; check it with wayfix localize."
-                self.skipped.append(f"{scans.name}: not learned from. {cause}")
-                self._logs = [other for other in self._logs if other is not entry]
-                continue
-            tracks.append(track)
-            offsets.append(clock_offset(motions_of(result.run)) or 0.0)
-            if result.errors:
-                errors.append(result.errors.position[np.isin(result.errors.t, result.t[held_rows(len(result.t))])])
-        if not tracks:
-            raise InputError(self.skipped[0])
-        return _Trial(settings, joined(tracks), float(np.median(offsets)), np.concatenate(errors))
 
 
 @concluded
@@ -152,42 +70,42 @@ def tune(
         read_reference(one, source, given.log) for one, source in zip(references, sources, strict=False)
     ]
     grid = load_map(map)
-    bench = _Bench(list(zip(sources, truths or [None] * len(sources), strict=True)), grid, given, threads)
-    for words in bench.skipped:
+    trials = TuningTrials(list(zip(sources, truths or [None] * len(sources), strict=True)), grid, given, threads)
+    for words in trials.skipped:
         notices.warning(words)
 
-    before, learned = bench.first, Findings(given)
+    before, learned = trials.first, Findings(given)
     for _ in range(ROUNDS):  # a better calibration gives a better track to calibrate from
-        trial = bench.trial(learned.settings)
+        trial = trials.trial(learned.settings)
         _calibrate(trial, learned)
         if learned.settings == trial.settings:
             break
-    calibrated = bench.trial(learned.settings)
+    calibrated = trials.trial(learned.settings)
     laser, map_std = fit_laser(calibrated.track.beams, grid.resolution)
     noise = fit_noise(calibrated.track, learned.settings.motion) | laser
     learned.enter_noise(noise)
 
     for cure in _cures(learned, noise):
-        after = bench.trial(cure)
+        after = trials.trial(cure)
         if not after.harms(before):
             break
     held_out = {"before": before.held_out(grid.resolution, map_std), "after": after.held_out(grid.resolution, map_std)}
-    summary = {"logs": len(sources) - len(bench.skipped), "skipped": bench.skipped, "scans": len(after.track.t)}
+    summary = {"logs": len(sources) - len(trials.skipped), "skipped": trials.skipped, "scans": len(after.track.t)}
     summary |= {"held_out_scans": int(after.track.held.sum()), "held_out": held_out, **learned.summary()}
     tracks = {"before": before.track, "after": after.track}
     return Tuning(summary=summary, settings=learned.settings, inputs=inputs, given=given, map=grid, tracks=tracks)
 
 
-def _calibrate(trial: _Trial, learned: Findings) -> None:
+def _calibrate(trial: TuningTrial, learned: Findings) -> None:
     """Enter the clock offset, the scales and the mount that one trial shows."""
     track, settings = trial.track, trial.settings
     offset = fit_clock_offset(track, settings.motion)
-    if abs(trial.rough_offset) > 0.8 * REACH:
+    if abs(trial.rough_offset) > REACH - LEAST_OFFSET / 2:
         offset = Measured(trial.rough_offset, LEAST_OFFSET / 2)
     if isinstance(offset, Measured):
         offset = offset._replace(value=settings.log.clock_offset + offset.value)
     learned.enter("log.clock_offset", _told("clock_offset", offset, settings.log.clock_offset), doubts=2)
-    if abs(learned.settings.log.clock_offset - settings.log.clock_offset) > 0.05:
+    if abs(learned.settings.log.clock_offset - settings.log.clock_offset) > WINDOW / 2:
         return  # the rest would be measured against the wrong odometry
     found = fit_calibration(track, settings.motion)
     for name in ("distance_scale", "turn_scale", "turn_bias"):
@@ -199,8 +117,8 @@ def _calibrate(trial: _Trial, learned: Findings) -> None:
         base, mount = dict.fromkeys(base, "there are several lasers or mounts, and log.mount holds one"), (np.nan,) * 3
     shift = [one.value if isinstance(one, Measured) else 0.0 for one in base.values()]
     moved = [*between((shift[0], shift[1], 0.0), mount)[:2], mount[2] - shift[2]]
-    learned.enter_mount(mount, [one if isinstance(one, str) else one._replace(value=float(value))
-                               for one, value in zip(base.values(), moved, strict=True)])  # fmt: skip
+    parts = zip(base.values(), map(float, moved), strict=True)
+    learned.enter_mount(mount, [one if isinstance(one, str) else one._replace(value=value) for one, value in parts])
 
 
 def _told(name: str, found: Measured | str, present: float) -> Measured | str:
@@ -229,11 +147,3 @@ def _listed(given: Any) -> list[Any]:
     if given is None:
         return []
     return [given] if isinstance(given, str | PathLike | LaserLog | Trajectory) else list(given)
-
-
-def _mean(values: Array) -> float:
-    return float(np.mean(values)) if len(values) else np.nan
-
-
-def _median(values: Array) -> float:
-    return float(np.median(values)) if len(values) >= LEAST_SPANS else np.nan
