@@ -203,6 +203,7 @@ def localize(
     summary |= _describe(run) | (errors.summary() if errors else {})
     alike = look_alikes(run, matcher) if started else None
     summary |= {"look_alikes": alike and {"poses": alike.poses.tolist(), "ruled_out": alike.ruled_out}}
+    summary["seconds_searching"] = 0.0 if started else _until_sure(run)
     summary |= {"doubts": _doubts(run, findings, errors, searched=not started)}
     summary |= {"findings": [finding._asdict() for finding in findings], "choices": scans.choices}
     inputs += (*scans.files, *map_files(map))
@@ -235,6 +236,11 @@ def _describe(run: LocalizationRun) -> dict[str, Any]:
         "fit": float(fits.mean()) if len(fits) else 0.0,
         "stretches": stretches,
     }
+
+
+def _until_sure(run: LocalizationRun) -> float:
+    sure = np.flatnonzero(run.status == TRACKING)
+    return float(run.t[sure[0] if len(sure) else -1] - run.t[0])
 
 
 def _stretches(run: LocalizationRun) -> Iterator[dict[str, Any]]:

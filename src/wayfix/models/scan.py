@@ -92,9 +92,9 @@ def _pick(
 @kernel
 def moved_beams(beams: Array, frame: Pose) -> Array:
     """Beams that were taken with the base at `frame`, in the coordinates that `frame` is given in."""
-    moved = beams.copy()
+    moved = np.empty(beams.shape, f32)
     for b in range(beams.shape[1]):
         moved[ORIGIN_X, b], moved[ORIGIN_Y, b] = transform(frame, beams[ORIGIN_X, b], beams[ORIGIN_Y, b])
         moved[END_X, b], moved[END_Y, b] = transform(frame, beams[END_X, b], beams[END_Y, b])
-        moved[BEARING, b] += frame[2]
+        moved[BEARING, b], moved[RANGE, b] = beams[BEARING, b] + frame[2], beams[RANGE, b]
     return moved

@@ -43,9 +43,10 @@ def localization_page(
     facts = {"Scans": f"{len(run.t):,}", "Driven": f"{summary['distance']:,.0f} m"}
     facts |= {status.capitalize(): share(summary[status]) for status in STATUSES if summary[status]}
     page.facts(facts | (error_facts(errors) if errors else {}))
-    page.figures(_overview(run, grid, reference), caption="Click a name in the legend to hide or show it.")
+    listed = words.listed_stretches(summary, run, MOST_STRETCHES)
+    page.figures(_overview(run, grid, reference, listed), caption="Click a name in the legend to hide or show it.")
     if summary["stretches"]:
-        _add_stretches(page, summary, run)
+        _add_stretches(page, listed, len(summary["stretches"]), began)
     _add_replay(page, run, grid)
     _add_uncertainty(page, run)
     if errors:
@@ -80,7 +81,9 @@ def _path(run: LocalizationRun, shown: Array) -> tuple[Array, Array]:
     return x, y
 
 
-def _overview(run: LocalizationRun, grid: OccupancyGrid, reference: Trajectory | None) -> Figure:
+def _overview(
+    run: LocalizationRun, grid: OccupancyGrid, reference: Trajectory | None, listed: list[dict[str, Any]]
+) -> Figure:
     figure = map_figure(
         "Where the robot was" if TRACKING in run.status else "Guesses, none of them sure", grid, height=760
     )
@@ -89,25 +92,28 @@ def _overview(run: LocalizationRun, grid: OccupancyGrid, reference: Trajectory |
         x, y, _ = compose(run.poses[anchor], between(run.odometry[anchor], run.odometry.T))
         figure.line(x, y, "dead reckoning", faded(style.DEAD_RECKONING, 0.7), width=1.1)
     if reference:
-        figure.points(reference.poses[:, 0], reference.poses[:, 1], "reference", "#8fd9c2", size=6)
+        x, y, _ = reference.poses[(reference.t >= run.t.min()) & (reference.t <= run.t.max())].T
+        figure.points(x, y, "reference", "#8fd9c2", size=6)
     figure.line(*_path(run, run.status != LOST), "estimate", style.ESTIMATE)
     for status, (name, colour) in STATUS_COLOURS.items():
         if (rows := run.status == status).any():
             figure.points(run.poses[rows, 0], run.poses[rows, 1], name, colour, size=4)
+    if places := [(one["x"], one["y"]) for one in listed if one["status"] == "lost" and one["x"] is not None]:
+        x, y = np.transpose(places)
+        figure.points(x, y, "where it was lost", style.RED, size=16, symbol="circle-open")
     if run.status[0] != LOST:
         figure.points(run.poses[:1, 0], run.poses[:1, 1], "start", style.BLACK, size=12, symbol="star")
     return figure
 
 
-def _add_stretches(page: Page, summary: dict[str, Any], run: LocalizationRun) -> None:
-    listed, began = words.listed_stretches(summary, run, MOST_STRETCHES), run.t.min()
+def _add_stretches(page: Page, listed: list[dict[str, Any]], count: int, began: float) -> None:
     times = [(one["start"] - began, one["end"] - began) for one in listed]
     rows = [
         (f"{start:.1f}", f"{end:.1f}", one["scans"], one["status"], words.place(one), one["cause"])
         for one, (start, end) in zip(listed, times, strict=True)
     ]
     hint = "Click a stretch to see it in the replay."
-    if len(rows) < (count := len(summary["stretches"])):
+    if len(rows) < count:
         hint += f" These are the {len(rows)} worst of {count:,}; summary.json has them all."
     header = ["from [s]", "to [s]", "scans", "status", "near x,y [m]", "likely cause"]
     page.heading("When it was not sure").paragraph(hint).table(header, rows, [float(start) for start, _ in times])
@@ -137,9 +143,7 @@ def _add_replay(page: Page, run: LocalizationRun, grid: OccupancyGrid) -> None:
     moving(close.line([], [], "95% ellipse", style.ESTIMATE), rings)
     moving(close.points([], [], "estimate", style.BLACK, size=9, symbol="x"), list(run.poses[rows, :, None]))
     labels = [f"{run.t[row] - run.t.min():.1f} s, scan {row + 1:,}: {STATUSES[run.status[row]]}" for row in rows]
-    caption = (
-        "Scan points should lie on the walls. The ellipse is wider than the cloud, as it holds the map's coarseness."
-    )
+    caption = "Scan points should lie on the walls. The ellipse is that of the estimate, which the scan has refined."
     page.heading("Replay").figures(wide, close, slider=labels, times=run.t[rows] - run.t.min(), caption=caption)
 
 
@@ -153,10 +157,8 @@ def _add_uncertainty(page: Page, run: LocalizationRun) -> None:
     if (run.status != TRACKING).any():
         spread.logarithmic()
     sure = Figure(f"Confidence of being within {RIGHT:g} m", "time [s]", "%")
-    sure.line(t, 100 * run.confidence[order], "confidence", style.ESTIMATE, width=1).layout["yaxis"]["range"] = [
-        -2,
-        102,
-    ]
+    sure.line(t, 100 * run.confidence[order], "confidence", style.ESTIMATE, width=1)
+    sure.layout["yaxis"]["range"] = [-2, 102]
     sure.line(t[[0, -1]], [100 * SURE] * 2, f"tracking from {SURE:.0%}", style.GREY, width=1, dash="dash")
     fit = Figure("Share of the scan that ends on a wall", "time [s]", "%")
     fit.line(t, 100 * run.fit[order], colour=style.ESTIMATE, width=1).layout["yaxis"]["range"] = [0, 102]

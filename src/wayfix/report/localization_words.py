@@ -13,7 +13,10 @@ def verdict(summary: Mapping[str, Any]) -> str:
     if tracking < 0.5:
         return f"The robot was mostly {'lost' if lost > uncertain else 'unsure of its place'}: {shares}"
     doubts = ", and ".join(summary["doubts"])
-    return f"Localized, but {doubts}: {shares}" if doubts else f"Localized: {shares}"
+    if doubts:
+        return f"Localized, but {doubts}: {shares}"
+    search = summary["seconds_searching"]
+    return f"Localized after {search:,.0f} s of search: {shares}" if search >= 1 else f"Localized: {shares}"
 
 
 def listed_stretches(summary: Mapping[str, Any], run: LocalizationRun, most: int) -> list[dict[str, Any]]:

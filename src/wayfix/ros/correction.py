@@ -10,7 +10,7 @@ from wayfix.geometry.se2 import composed, relative, wrap
 from wayfix.jobs.localizer import Localizer
 from wayfix.localization.status import Estimate
 from wayfix.maps.grid import OccupancyGrid
-from wayfix.registration.motion import FASTEST
+from wayfix.registration.wheels import FASTEST
 from wayfix.ros.faults import Survived
 from wayfix.ros.live_scans import LiveScan
 from wayfix.settings.file import Settings, resolve
