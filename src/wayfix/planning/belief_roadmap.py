@@ -112,13 +112,12 @@ class RoutePlanner:
         nodes, places = np.vstack([self.nodes, added]), added[:, :2]
         first, last = len(self.nodes), len(nodes) - 1
         if chain is None:
-            pairs = self.roadmap.links(places, np.arange(2), np.full(2, 2))
+            pairs = self.roadmap.links(places, np.arange(2), 2)
             along = first + robot.space.drivable(places, np.array([[0, 1]]), robot.planner.margin)
         else:
             stretches = np.hypot(*np.diff(places, axis=0).T).cumsum() // LINK_EVERY
             tied = np.union1d(np.flatnonzero(np.diff(stretches, prepend=0)) + 1, [0, len(chain) - 1])
-            # Every route passes through the ends, so they try more neighbours than the points between.
-            pairs = self.roadmap.links(places, tied, np.where((tied == 0) | (tied == len(chain) - 1), 1, 1 / 2))
+            pairs = self.roadmap.links(places, tied, 1)
             along = np.column_stack([np.arange(first, last), np.arange(first, last) + 1])
         pairs = np.vstack([pairs[(pairs[:, 1] != first) & (pairs[:, 0] != last)], along])
         if query.objective == "shortest":

@@ -1,6 +1,5 @@
 """Improving a path: the same search again, over shortcuts and small shifts of its nodes, checked at every step."""
 
-from dataclasses import replace
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -9,7 +8,6 @@ import numpy as np
 from wayfix.planning.robot import Robot
 from wayfix.planning.route import Route, route_for
 from wayfix.planning.search import Graph, Query, best_path
-from wayfix.planning.steps import Sensing, Steps
 from wayfix.typedefs import Array
 
 CORNER = 0.03  # metres of way that it is worth to have one corner less
@@ -35,7 +33,7 @@ def refined(robot: Robot, path: Array, query: Query) -> Route:
     for halvings in range(1, HALVINGS + 1):
         if query.objective != "safe" or not is_cramped(robot, route):
             break
-        path = _best(robot, _shifted(path, route, robot.planner.room / 2**halvings), query, _as_along(robot, path))
+        path = _best(robot, _shifted(path, route, robot.planner.room / 2**halvings), query)
         route = route_for(robot, path, query)
         best = min(best, route, key=lambda one: one.risks.max())
     return best
@@ -90,21 +88,7 @@ def _moves(route: Route, row: int) -> Array:
     return np.column_stack([[left, -left, LENGTHWISE * arriving, -LENGTHWISE * leaving], np.zeros(4)])
 
 
-def _as_along(robot: Robot, path: Array) -> Sensing:
-    """Gives each step the reading of the nearest on `path`: a small shift changes the gaps, but hardly what is seen."""
-    from scipy.spatial import KDTree
-
-    def fronts(steps: Steps) -> Array:  # a step ahead, so that the two legs at a corner are told apart
-        x, y, yaw = steps.poses.T
-        return np.column_stack([x + robot.spacing * np.cos(yaw), y + robot.spacing * np.sin(yaw)])
-
-    known = robot.legs(path[:-1], path[1:])[0]
-    whole = robot.sensor(replace(known, shares=np.ones(len(known.shares))))
-    tree = KDTree(fronts(known))
-    return lambda steps: whole[tree.query(fronts(steps))[1]] * steps.of_each_step(steps.shares)[:, None]
-
-
-def _best(robot: Robot, choices: _Choices, query: Query, sensor: Sensing | None = None) -> Array:
+def _best(robot: Robot, choices: _Choices, query: Query) -> Array:
     nodes, legs, candidates = choices
     points = nodes[:, :2]
     margin = min(robot.planner.margin, robot.space.gaps(points[legs[:, 0]], points[legs[:, 1]]).min() - 1e-9)
@@ -112,7 +96,7 @@ def _best(robot: Robot, choices: _Choices, query: Query, sensor: Sensing | None 
     if query.objective == "shortest":
         edges = robot.bare_edges(nodes, pairs)
     else:
-        edges = robot.edges(nodes, pairs, stretch=1, sensor=sensor)
+        edges = robot.edges(nodes, pairs, stretch=1)
         edges = edges._replace(tolls=edges.tolls + CORNER)
     found = best_path(robot, Graph(nodes, edges, robot.space.turns(points)), (0, len(nodes) - 1), query)
     return nodes[found if len(found) else np.append(0, legs[:, 1])]

@@ -21,14 +21,12 @@ class Roadmap:
         """Each two points that are joined, once."""
         return _once(self.ways, len(self.points))
 
-    def links(self, places: Array, at: Array, shares: Array) -> Array:
+    def links(self, places: Array, at: Array, share: float) -> Array:
         """The ways between some `places`, numbered after the roadmap's points, and its own.
 
-        Those numbered `at` each try their share of the usual count of neighbours.
+        Those numbered `at` try that share of the usual count of neighbours.
         """
-        counts = np.ceil(shares * self._neighbours)
-        pairs = self._nearest(places[at], int(counts.max()))
-        pairs = pairs[np.arange(len(pairs)) % (len(pairs) // len(at)) < counts[pairs[:, 0]]]
+        pairs = self._nearest(places[at], max(round(share * self._neighbours), 1))
         pairs[:, 0] = len(self.points) + at[pairs[:, 0]]
         return self.space.drivable_either_way(np.vstack([self.points, places]), pairs, self._margin)
 

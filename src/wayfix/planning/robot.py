@@ -16,7 +16,7 @@ from wayfix.planning.landmark_information import LandmarkInformation
 from wayfix.planning.laser_information import LaserInformation
 from wayfix.planning.polygon_space import PolygonSpace
 from wayfix.planning.safety import Limits, crowding
-from wayfix.planning.steps import Sensing, Steps, cut, standing
+from wayfix.planning.steps import Steps, cut, standing
 from wayfix.planning.transfer import STRETCH, WIDTH, fold
 from wayfix.settings.file import Settings, resolve
 from wayfix.typedefs import Array
@@ -133,8 +133,8 @@ class Robot:
         ways, cos, sin = np.repeat([ways, np.cos(ways), np.sin(ways)], np.diff(steps.first), axis=1)
         return np.column_stack([*self.space.clearances(after - moves, after, ways), cos, sin])
 
-    def edges(self, nodes: Array, pairs: Array, stretch: int = STRETCH, sensor: Sensing | None = None) -> Edges:
-        """Fold the steps from the first node of each pair to the second. A `sensor` stands in for the robot's own."""
+    def edges(self, nodes: Array, pairs: Array, stretch: int = STRETCH) -> Edges:
+        """Fold the steps from the first node of each pair to the second."""
         lengths = _lengths(nodes, pairs)
         steps_before = np.cumsum(lengths / self.spacing + 1)
         within_limit("filter steps on the roadmap (raise planner.step)", steps_before.max(initial=0), MAX_STEPS)
@@ -143,7 +143,7 @@ class Robot:
             steps, headings = self.legs(nodes[part[:, 0]], nodes[part[:, 1]])
             clearances = self.clearances(steps)
             extra = np.add.reduceat(crowding(clearances[:, 0], self.planner.room), steps.first[:-1])
-            table, counts = fold(steps, (sensor or self.sensor)(steps), clearances, stretch)
+            table, counts = fold(steps, self.sensor(steps), clearances, stretch)
             return extra / np.diff(steps.first), headings, counts, table
 
         if not len(pairs):

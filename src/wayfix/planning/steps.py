@@ -1,6 +1,5 @@
 """Straight legs, cut into the steps of a filter: move, then scan."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,10 +29,6 @@ class Steps(Bundle):
 
     def of_each_step(self, of_legs: Array) -> Array:
         return np.repeat(of_legs, np.diff(self.first), axis=0)
-
-
-Sensing = Callable[[Steps], Array]
-"""Gives the information matrix of each step's reading, (s, 9)."""
 
 
 def cut(starts: Array, ends: Array, spacing: float, motion: OdometryModel) -> Steps:
