@@ -117,7 +117,8 @@ class Figure:
 
     def heatmap(self, z: Array, label: str = "", **trace: Any) -> Self:
         """Values indexed [row, column], row 0 at the bottom. `trace` takes `x0`, `dx`, `zmax` and so on."""
-        style = {"colorscale": "Viridis", "colorbar": {"title": {"text": text(label), "side": "right"}}}
+        bar = {"title": {"text": text(label), "side": "right"}, "thickness": 10, "xpad": 2}
+        style = {"colorscale": "Viridis", "colorbar": bar}
         return self.add(type="heatmap", z=z, **{**style, **trace})
 
     def map(self, grid: OccupancyGrid, *, over: bool = False) -> Self:
@@ -151,6 +152,12 @@ class Figure:
         # Over a decade or two it would label every digit, and 8, 9 and 10 would touch. "D2" is 1, 2 and 5.
         ticks = {"dtick": "D2"} if 0.7 < decades < 3 else {"nticks": 8}
         self.layout["yaxis"] |= {"type": "log", "tickformat": "~g", **ticks}
+        return self
+
+    def by_decades(self, axes: str = "y") -> Self:
+        """Make x, y or both logarithmic, with a label at each power of ten, whatever traces and frames follow."""
+        for axis in axes:
+            self.layout[f"{axis}axis"] |= {"type": "log", "tickformat": "~g", "dtick": 1}
         return self
 
     def animate(self, **frames: list[Any]) -> Self:

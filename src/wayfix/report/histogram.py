@@ -39,5 +39,5 @@ def measure_figure(title: str, runs: Mapping[str, Array], *, log: bool) -> Figur
         steps, (low, high) = np.arange(values.shape[1]), np.quantile(values, [0.25, 0.75], axis=0)
         figure.band(steps, low, high, colour=colour).line(steps, values.mean(0), name, colour, width=2.2)
     if log:
-        figure.layout["yaxis"] |= {"type": "log", "dtick": 1}
+        figure.by_decades()
     return figure

@@ -77,7 +77,6 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     log = held(
         _figure("The same on a log scale", x, curves, histograms, width, start), y=np.log10([top / 2e3, 8 * top])
     )
-    log.layout["yaxis"] |= {"type": "log", "dtick": 1}
     page = Page("The beam model", "What a rangefinder reads, given how far the map says the wall is.").paragraph(
         "Most readings hit the wall, with Gaussian noise. Some are cut short by things that the map lacks, more often "
         "near the sensor, and never beyond the wall. Some get no return, which the bin past the greatest range "
@@ -85,7 +84,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
         "the true pose. The bars are the simulator's draws and the black line is the density that the filter "
         "weighs by. Move the wall out of range, and its hits become no returns."
     )
-    page.figures(linear, log, slider=[f"wall at {wall:.3g} m" for wall in walls], start=start)
+    page.figures(linear, log.by_decades(), slider=[f"wall at {wall:.3g} m" for wall in walls], start=start)
     line = (
         f"With the wall at {walls[start]:.3g} m, the density integrates to {masses[start]:.4f}, and differs from the "
         f"histogram of {options.samples:,} samples in {distances[start]:.2%} of its mass."

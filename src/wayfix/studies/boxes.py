@@ -115,6 +115,8 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
         summary[name] = {kind: {k: v for k, v in one._asdict().items() if k != "shown"} for kind, one in runs.items()}
         ends = [f"{RUNS[kind].lower()} {one.spread[-1]:.2f} and {one.error[-1]:.2f} m" for kind, one in runs.items()]
         lines.append(f"{title}, spread and error after {len(scans) - 1} steps: {'; '.join(ends)}.")
+    off, on = (f"{runs[kind].spread[-1]:.2f} m" for kind in ("off", "on"))
+    lines.append(f"Among several boxes, the cloud spreads to {off} with the sensors off, and to {on} with them on.")
     return Study(page.heading("In Python").code(EXAMPLE), summary, lines)
 
 

@@ -73,8 +73,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
 
     ground, rows = track_figure(track, fixes, result.rejected, truth), np.linspace(0, len(t) - 1, STOPS).astype(int)
     ground.layout["height"] = 560
-    history = shade_outages(Figure("Error", "time [s]", "[m]", height=560), result.summary["outages"], 0.0)
-    history.layout["yaxis"] |= {"type": "log", "dtick": 1}
+    history = shade_outages(Figure("Error", "time [s]", "[m]", height=560).by_decades(), result.summary["outages"], 0.0)
     for name, path in paths.items():
         history.line(t, errors[name].clip(0.1), name, colours[name], width=1.2)
         ground.points([], [], "", colours[name], size=12, line={"color": BLACK, "width": 1})

@@ -121,7 +121,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
             chart.line([], [], titles[name], colour, width=1.2, dash="dot" if name == "no_noise" else None),
             errors[name],
         )
-    held(chart, y=(-2.5, 1.2)).layout["yaxis"] |= {"type": "log", "dtick": 1}
+    held(chart.by_decades(), y=(-2.5, 1.2))
     page.heading("Errors").figures(chart, slider=labels).heading("In Python").code(EXAMPLE)
     lines = [f"RMSE in metres, from truth rows {', '.join(map(str, rows))}:"]
     lines += [f"  {title:28} {'  '.join(cells)}" for title, *cells in table]

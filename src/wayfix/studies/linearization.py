@@ -108,7 +108,7 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
         cells = {_label(way): f"{one['mean']:.3f} ± {one['std']:.3f} m" for way, one in ranges.items()}
         summary[name] = ranges
         lines.append(
-            f"The range expected of the {name}: " + "; ".join(f"{way} {cell}" for way, cell in cells.items()) + "."
+            f"The range expected at the {name}, by " + "; ".join(f"{way}: {cell}" for way, cell in cells.items()) + "."
         )
         rows.append([name, *cells.values()])
 

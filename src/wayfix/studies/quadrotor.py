@@ -15,7 +15,6 @@ from wayfix.planning.transfer import carry, filter_steps, fold
 from wayfix.report import planning as draw
 from wayfix.report.figure import BLUE, DEAD_RECKONING, ESTIMATE, GREY, ORANGE, Figure, map_figure
 from wayfix.report.page import Page
-from wayfix.report.route_words import label
 from wayfix.settings.file import Settings, resolve
 from wayfix.settings.localize import Spread
 from wayfix.settings.section import Section
@@ -95,9 +94,9 @@ def _routes(page: Page, roadmap: BeliefRoadmap, options: Options) -> tuple[dict[
     caption = "The greener the ground, the more a scan tells. Each flight steers by its own particle filter."
     page.figures(figure, draw.drives_figure(robot.grid, routes, trials, 470), caption=caption)
     draw.add_comparison(page, routes, trials)
-    arrivals = ", ".join(f"{label(name, routes[name], one)} {one.arrived.sum()}" for name, one in trials.items())
+    arrivals = ", ".join(f'{one.arrived.sum()} on the "{name}" route' for name, one in trials.items())
     summary = {name: route.summary() | trials[name].summary() for name, route in routes.items()}
-    return summary, f"Flights that arrive, of {options.trials}: {arrivals}."
+    return summary, f"Of {options.trials} flights each, these arrive: {arrivals}."
 
 
 def _hover(page: Page, robot: Robot, options: Options) -> tuple[dict[str, Any], str]:
@@ -187,8 +186,7 @@ def _ukf(page: Page, robot: Robot, options: Options, rng: np.random.Generator) -
     folded, full = varied_traces(robot, options.priors, rng)
     scatter = Figure("Varied motions and start poses", "trace by the full UKF", "by the transfer function", height=380)
     scatter.line([full.min(), full.max()], [full.min(), full.max()], "equal", GREY).points(full, folded, "", BLUE)
-    for axis in "xaxis", "yaxis":
-        scatter.layout[axis] |= {"type": "log", "dtick": 1}
+    scatter.by_decades("xy")
     spread = np.abs(folded / full - 1)
     edge = np.array([[2.5, 12.0, np.pi], [2.5, 17.0, 2.3]])
     errors = np.divide(*traces(robot, edge[0], edge[1], random_priors(options.priors, rng))) - 1
