@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
 from contextlib import suppress
@@ -54,6 +55,8 @@ class LocalPool:
         from joblib.externals.loky import ProcessPoolExecutor
 
         if not self._executor:
+            # loky replaces a worker that has grown, as compiling makes one do. It loses no run by that.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
             start = {"initializer": _start_worker, "initargs": self._lifeline[:1], "env": _ONE_THREAD}
             self._executor = ProcessPoolExecutor(self._workers, **start)
         out: list[Task] = []
