@@ -112,3 +112,11 @@ def test_a_step_of_the_gyros_bias_is_named_and_learned(size):
     assert live.summary["learned"]["gyro_bias"]["value"] == pytest.approx(0.02 + size, abs=0.002)
     assert degrees_off(live, 130) < 1
     assert errors(smoothed, 90).max() < 2 and sure_and_wrong(smoothed) < 0.01
+
+
+def test_a_boat_is_told_what_would_make_its_yaw_sure():
+    boat = carried(T, np.interp(T, [5, 15], [0, 3]), turns(0.25, 60), current=0.6 + 0.5j, seed=13)
+    first, second = fused(boat).summary["warnings"]
+    assert "fuse.carried" in first and "--imu-mount" in second
+    told = fused(boat, {"carried": True, "imu_mount": (0,) * 6})
+    assert not told.summary["warnings"] and sure_and_wrong(told) < 0.02

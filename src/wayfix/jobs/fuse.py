@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wayfix.console import notices
 from wayfix.core.drives import (
     FAULTS,
     STATUSES,
@@ -35,6 +36,7 @@ from wayfix.report.fusion import FusedRun, ellipse_reach, fusion_page
 from wayfix.report.fusion_words import fault_lines, sensor_findings, verdict
 from wayfix.report.page import Page
 from wayfix.settings.file import SettingsSource, resolve
+from wayfix.settings.fuse import FuseSettings
 from wayfix.typedefs import Array, FilePath
 
 SHORTEST_OUTAGE = 2.0
@@ -150,6 +152,7 @@ def fuse(
     drive, files = open_drive(log, sources, resolved)
     fusion = fuse_log(drive, resolved.fuse)
     track, summary = fusion.track, _describe(drive, fusion)
+    _warn_of_yaw(drive, summary, resolved.fuse)
     truth = None if reference is None else read_track(reference, track.frame).sorted()
     if truth:
         summary |= _score(fusion, truth)
@@ -206,6 +209,16 @@ def _describe(log: DriveLog, fusion: Fusion) -> dict[str, Any]:
             "outages": [_span(t[i], t[i + 1]) for i in long],
         }
     return summary
+
+
+def _warn_of_yaw(log: DriveLog, summary: dict[str, Any], options: FuseSettings) -> None:
+    """In a current, yaw can be further off than its variance says."""
+    if summary.get("motion") != "carried":
+        return
+    if not (options.carried or options.smooth):
+        notices.warning("until the current or wind showed, yaw was taken to be the course; set fuse.carried to true")
+    if "imu_forward" in summary and not (log.imu_mount or log.odometer):
+        notices.warning("in a current or wind, forward is hard to find, so yaw may be far off; give --imu-mount")
 
 
 def _span(start: float, end: float) -> dict[str, float]:
