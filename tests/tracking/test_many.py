@@ -332,6 +332,13 @@ def test_the_ego_poses_delay_is_found(delay):
     assert np.abs(result.ego.at(ego.t[:190]) - ego.poses[:190]).max() < 0.1
 
 
+def test_a_delay_beyond_those_tried_is_named_and_not_applied():
+    log, ego, _ = scene()
+    result = wayfix.track(part(log, log.t < 19), ego=replace(ego, t=ego.t - 0.8))
+    assert "stamped over 0.5 s late or early" in result.lines()[-1]
+    assert (result.summary["ego_delay"], result.summary["trusted"]) == (0, False)
+
+
 def test_doubtful_ego_poses_are_named():
     log, ego, _ = scene()
     gap = (ego.t < 5) | (ego.t > 8)

@@ -119,6 +119,16 @@ def test_bearings_in_degrees_or_clockwise_are_reported(factor):
     assert ("Do not trust" in wayfix.track(log).lines()[-1]) == (factor != 1)
 
 
+def test_a_lidar_that_freezes_is_contradicted_by_the_radar():
+    t = np.arange(1200) * 0.05
+    log = simulated(lambda t: 30 + 10 * np.exp(0.3j * t), t)
+    frozen = np.flatnonzero(~log.radar & (t >= 25) & (t < 35))
+    log.values[frozen] = log.values[frozen[0]]
+    result = wayfix.track(log)
+    assert result.lines()[-1].startswith("Do not trust this track: the radar contradicts it from 25.")
+    assert not result.summary["trusted"]
+
+
 def test_gaps_and_wild_returns_do_not_lose_the_track():
     t = np.arange(900) * 0.05 + np.repeat([0, 3, 100], 300)
     log = simulated(lambda t: (30 + 20 * np.cos(0.2 * t), 20 * np.sin(0.4 * t)), t)

@@ -21,7 +21,7 @@ from wayfix.io.tum import read_tum, write_tum
 from wayfix.jobs.result import Result, concluded, paths_among, pose_columns
 from wayfix.landmark_localization.constants import FAULTS, UNCALIBRATED, calibrate, implausible, robot_of
 from wayfix.landmark_localization.drive import Drive
-from wayfix.landmark_localization.filter import LOST, STATUSES, TRACKING, LandmarkTrack, localize, runs_of
+from wayfix.landmark_localization.filter import LOST, NEAR, STATUSES, TRACKING, LandmarkTrack, localize, runs_of
 from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.kalman import add_constants, landmark_figure, nis_figure
 from wayfix.report.page import Page
@@ -96,11 +96,15 @@ class LandmarkResult(Result):
         )
         if not summary["sightings"]:
             verdict = f"{len(self.t):,} poses by dead reckoning, with no sighting."
-        elif summary["doubts"]:
-            verdict += f" Do not trust this track: {' and '.join(summary['doubts'])}; check the start, units and signs."
+        if summary["doubts"]:
+            doubts = " and ".join(summary["doubts"])
+            verdict = f"Do not trust this track: {doubts}; check the start, units and signs. {verdict}"
         if unsure := [f"{share(summary[name])} {name}" for name in STATUSES[1:] if summary[name]]:
             verdict += f" Poses: {', '.join(unsure)}."
-        return [*lines, verdict + (f" RMSE {self.errors.rmse:.3f} m." if self.errors else "")]
+        if self.errors:
+            part = f", over {share(self.errors.coverage)} of the run" * (self.errors.coverage < 1)
+            verdict += f" RMSE {self.errors.rmse:.3f} m{part}."
+        return [*lines, verdict]
 
     def _warnings(self) -> list[str]:
         warnings, failures = [], self.summary["odometry_failures"]
@@ -210,6 +214,8 @@ def landmarks(
         summary["doubts"].append("the sightings often contradict the odometry")
     if summary["lost"] > DOUBTFUL_SHARE:
         summary["doubts"].append("the robot is often lost")
+    elif summary["tracking"] < DOUBTFUL_SHARE:
+        summary["doubts"].append(f"the robot is seldom placed to within {NEAR:g} m")
     if reference is None and log.truth and ((t >= log.truth.t.min()) & (t <= log.truth.t.max())).any():
         reference = log.truth
     errors = None if reference is None else compare(Trajectory(t, fix.poses), reference)

@@ -13,6 +13,7 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.evaluation.accuracy import Errors, compare
 from wayfix.evaluation.consistency import DOUBTFUL_SHARE, nis_summary
+from wayfix.evaluation.return_checks import holds_several, radar_doubts
 from wayfix.io.returns import read_returns
 from wayfix.io.tables.table import write_table
 from wayfix.io.tum import read_tum
@@ -28,8 +29,6 @@ from wayfix.typedefs import Array, FilePath
 STATE = ("x", "y", "vx", "vy", "yaw", "yaw_rate")
 USELESS_BEARING_STD = 0.5
 """Bearings in degrees, or with the wrong sign, are explained away by such a noise [rad]."""
-SEVERAL = 4
-"""Returns that lie so many times further apart than one object's do are of several."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -72,8 +71,8 @@ class TrackResult(Result):
         counts = [f"{key}: {summary[key]:,}" for key in ("outliers", "unused", "restarts") if summary[key]]
         verdict = f"Tracked {summary['returns']:,} returns" + (f" ({', '.join(counts)})." if counts else ".")
         if summary["doubts"]:
-            verdict += f" Do not trust this track: {' and '.join(summary['doubts'])}; check the units and signs,"
-            verdict += " and for several objects give --many."
+            cure = "check the units, signs and clocks, and for several objects give --many"
+            verdict = f"Do not trust this track: {' and '.join(summary['doubts'])}; {cure}. {verdict}"
         if "truth_rmse" in summary:
             verdict += " RMSE: " + ", ".join(f"{name} {rmse:.3f}" for name, rmse in summary["truth_rmse"].items()) + "."
         return [*lines, verdict + (f" RMSE against the reference: {self.errors.rmse:.3f} m." if self.errors else "")]
@@ -168,7 +167,7 @@ def _track_one(log: FilePath | TrackLog, reference: FilePath | Trajectory | None
     if not usable.is_fix.any():
         raise InputError(f"{source}: no return in use has a lidar's x and y, or a radar's range and bearing")
     order = np.argsort(returns.t, kind="stable") if (np.diff(returns.t) < 0).any() else slice(None)
-    if _holds_several(usable[order]):
+    if holds_several(usable[order]):
         raise InputError(f"{source}: several objects are seen at once; to track them all, give --many")
 
     learned = learn_constants(usable[order], options)
@@ -191,6 +190,7 @@ def _track_one(log: FilePath | TrackLog, reference: FilePath | Trajectory | None
         "the radar's bearings say almost nothing": learned.get("bearing_std", 0) > USELESS_BEARING_STD,
     }
     summary["doubts"] = [words for words, holds in doubts.items() if holds]
+    summary["doubts"] = summary["doubts"] or radar_doubts(usable[order], followed[order])
     if returns.truth is not None:
         offsets = {name: followed.states[:, i] - returns.truth[:, i] for i, name in enumerate(STATE[:4])}
         known = {name: offset[np.isfinite(offset)] for name, offset in offsets.items()}
@@ -198,22 +198,3 @@ def _track_one(log: FilePath | TrackLog, reference: FilePath | Trajectory | None
     errors = None if reference is None else compare(Trajectory(returns.t, followed.states[:, [0, 1, 4]]), reference)
     summary |= errors.summary() if errors else {}
     return TrackResult(summary=summary, settings=resolved, inputs=inputs, log=returns, track=followed, errors=errors)
-
-
-def _holds_several(log: TrackLog) -> bool:
-    """Whether one sensor often gives returns at one time that lie much further apart than those of successive times.
-
-    One object's returns may share a coarse stamp too, but then the step to the next stamp is like any other.
-    """
-    fixes = log[log.is_fix]
-    for own in fixes[fixes.radar], fixes[~fixes.radar]:
-        shared = np.flatnonzero(np.diff(own.t) == 0)
-        if len(shared) > DOUBTFUL_SHARE * len(fixes):
-            places, shared = own.positions() @ [1, 1j], shared[:: 1 + len(shared) // 100]
-            lows = np.searchsorted(own.t, own.t[shared], "right")
-            highs = np.searchsorted(own.t, own.t[lows.clip(max=len(own) - 1)], "right")
-            pairs = zip(places[shared], lows, highs, strict=True)
-            onward = np.sort([np.abs(places[low:high] - place).min(initial=np.inf) for place, low, high in pairs])
-            if np.median(np.abs(places[shared + 1] - places[shared])) > SEVERAL * onward[len(onward) // 4]:
-                return True
-    return False

@@ -42,7 +42,12 @@ def add_constants(page: Page, settings: Section, values: Mapping[str, float], le
     """A table of the constants in use, with their meaning."""
     fields = type(settings).model_fields
     rows = [
-        (name, f"{value:g}", "learned" if name in learned else "set", fields[name].description)
+        (
+            name,
+            f"{value:g}",
+            "learned" if name in learned else "default" if getattr(settings, name) is None else "set",
+            fields[name].description,
+        )
         for name, value in values.items()
     ]
     page.heading("Constants").table(["setting", "value", "source", "meaning"], rows)

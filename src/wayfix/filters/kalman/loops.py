@@ -29,7 +29,7 @@ class StreamRecord(Record):
     givens: int
 
 
-STEP = np.dtype([("dt", np.float64), *[(name, np.int32) for name in ["version", "control", "stream", "row"]]])
+STEP = np.dtype([("dt", float), ("version", np.int64), ("row", np.int64), ("control", np.int32), ("stream", np.int32)])
 """Move on by dt, under a version of the motion and a row of the controls; then take in a row of a stream."""
 stream_at = record_reader(StreamRecord)
 STREAM_BYTES = StreamRecord.allocate().itemsize
@@ -134,14 +134,14 @@ def forward(
             step, place = steps[k], series * count + k
             if step.dt > 0.0:
                 control, motion = row_address(controls, series, step.control), model_at(controls.model)
-                status = predict(work, motion, np.int64(step.version), control, controls.size, step.dt)
+                status = predict(work, motion, step.version, control, controls.size, step.dt)
                 if status != OK:
                     return status, k, 0
             m, stream = 0, stream_at(streams + step.stream * STREAM_BYTES)
             if step.stream and stream.model:
                 reading = matrix_at(row_address(stream, series, step.row), 0)
                 given = stream.given + 8 * step.row * stream.givens
-                status = update(work, model_at(stream.model), np.int64(step.row), reading, given, stream.givens)
+                status = update(work, model_at(stream.model), step.row, reading, given, stream.givens)
                 if status != OK:
                     return status, k, step.stream
                 m = model_at(stream.model).tangent_size
@@ -169,7 +169,7 @@ def backward(
                 if k < count - 1:
                     step = steps[k + 1]
                     control, motion = row_address(controls, series, step.control), model_at(controls.model)
-                    version, dt = np.int64(step.version), step.dt
+                    version, dt = step.version, step.dt
                     status = smooth(work, motion, version, control, controls.size, dt, later_mean, later_covariance)
                     if status != OK:
                         return status, k + 1, 0

@@ -164,7 +164,7 @@ def _predict(modes: ModesRecord, j: int, controls: StreamRecord, step: np.void, 
 @helper
 def _update(work: WorkRecord, stream: StreamRecord, row: int) -> int:
     reading, given = matrix_at(row_address(stream, 0, row), 0), stream.given + 8 * row * stream.givens
-    return update(work, model_at(stream.model), np.int64(row), reading, given, stream.givens)
+    return update(work, model_at(stream.model), row, reading, given, stream.givens)
 
 
 @lean_kernel

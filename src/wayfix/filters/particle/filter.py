@@ -224,7 +224,7 @@ class ParticleFilter(Filter):
                 self.motion, first, particles=self._count, seed=self._seed + 1 + series, bandwidth=self._bandwidth
             )
             values = [stream.values[series % len(stream.values)] for stream in schedule.streams]
-            for k, (dt, version, control, number, row) in enumerate(schedule.steps.tolist()):
+            for k, (dt, version, row, control, number) in enumerate(schedule.steps.tolist()):
                 if dt > 0:
                     runner._move(schedule.motion, version, values[0][control], dt)
                 stream = schedule.streams[number]

@@ -1,6 +1,8 @@
 """Many objects over a whole log."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from wayfix.filters.kalman.embedded import EmbeddedFilter
 from wayfix.models.tracked import STRAIGHT
 from wayfix.numerics.threads import in_threads
 from wayfix.settings.tracker import TrackerSettings
-from wayfix.tracking.many.clock import delayed, ego_delay
+from wayfix.tracking.many.clock import LONGEST_DELAY, delayed, ego_delay
 from wayfix.tracking.many.filter import blank_state, follow, locate
 from wayfix.tracking.many.frames import Recording, frame_times, period_of, recording_of
 from wayfix.tracking.many.kinematics import READING_SIZE
@@ -37,7 +39,9 @@ class TrackedScene:
     ego: Trajectory | None
     """On the detections' clock."""
     learned_delay: float | None
-    """The `ego_delay`, if the settings left it to be learned."""
+    """The `ego_delay`, if the settings left it to be learned and it was found."""
+    clock_is_far_off: bool
+    """Whether the delay lies beyond those that are tried."""
 
 
 class _ClassLog(NamedTuple):
@@ -74,7 +78,7 @@ def replay(
     within_limit("classes", len(names), MAX_CLASSES)
     stamps = [np.unique(log.t[sensors == sensor]) for sensor in range(len(sensor_names))]
 
-    def learned(name: str) -> _ClassLog:
+    def learned(ego: Trajectory | None, name: str) -> _ClassLog:
         own = found & (kinds == class_names.index(name))
         seeing = np.flatnonzero(np.bincount(sensors[own]))
         given = [settings.given(name, sensor_names[sensor]) for sensor in seeing]
@@ -88,12 +92,14 @@ def replay(
         models = learn_models(memory.engine, recording, given, settings.learn)
         return _ClassLog(memory, models, recording, [(name, sensor_names[sensor]) for sensor in seeing])
 
-    classes, delay = in_threads(learned, names, threads), None
+    def classes_under(ego: Trajectory | None) -> list[_ClassLog]:
+        return in_threads(partial(learned, ego), names, threads)
+
+    classes, delay, far_off = classes_under(ego), None, False
     if ego is not None and settings.ego_delay is None and settings.learn:
-        delay = ego_delay([(one.memory.engine, one.models, one.recording) for one in classes], ego)
-        if delay:
-            ego = delayed(ego, delay)
-            classes = in_threads(learned, names, threads)
+        delay, corrected, relearned = _corrected(ego, classes, classes_under)
+        far_off = abs(delay) > LONGEST_DELAY
+        delay, ego, classes = (None, ego, classes) if far_off else (delay, corrected, relearned)
     parts = in_threads(lambda one: _tracked(one, smooth), classes, threads)
     return TrackedScene(
         _in_order([rows for rows, _ in parts], names),
@@ -102,7 +108,24 @@ def replay(
         {key: fields_of(model) for one in classes for key, model in zip(one.keys, one.models, strict=True)},
         ego,
         delay,
+        far_off,
     )
+
+
+def _corrected(
+    ego: Trajectory, classes: list[_ClassLog], learn: Callable[[Trajectory], list[_ClassLog]]
+) -> tuple[float, Trajectory, list[_ClassLog]]:
+    """The delay, with the poses and the classes under it.
+
+    Noise that is learned under a delay hides part of it, so the search is repeated with what is learned after.
+    """
+    delay, corrected = 0.0, ego
+    for _ in range(2):
+        if not (more := ego_delay([(one.memory.engine, one.models, one.recording) for one in classes], corrected)):
+            break
+        delay = round(delay + more, 3)
+        classes = learn(corrected := delayed(ego, delay))
+    return delay, corrected, classes
 
 
 def _tracked(log: _ClassLog, smooth: bool) -> tuple[Array, Array]:
