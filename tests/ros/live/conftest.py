@@ -1,4 +1,4 @@
-"""These tests need a real rclpy, and a network of their own: see the end of docs/ros.md."""
+"""These tests need a real rclpy, and a network of their own: see the end of docs/architecture.md."""
 
 from importlib.util import find_spec
 
