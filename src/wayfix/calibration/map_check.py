@@ -14,7 +14,7 @@ from wayfix.geometry.se2 import relative
 from wayfix.localization.run import LOST, TRACKING, LocalizationRun
 from wayfix.models.scan import BEARING, END_Y, ORIGIN_Y
 from wayfix.registration import hypotheses
-from wayfix.registration.hypotheses import FIT, WEIGHT, pose_of
+from wayfix.registration.hypotheses import FIT, WEIGHT
 from wayfix.registration.likelihood import FOREIGN, HAZARD, VIEW, ground, log_ratio
 from wayfix.registration.matcher import ScanMatcher
 from wayfix.registration.places import FOUND_WITHIN, Keyframe, odometry_step
@@ -103,8 +103,7 @@ def _best_fit(stretch: Sequence[Keyframe], reading: Reading, matcher: ScanMatche
     for pose, beams, travel, _ in [stretch[0]._replace(travel=VIEW), *stretch[1:]]:
         x, y, turn = relative(last, pose)
         hypotheses.predict(places, odometry_step((scale * x, side * scale * y, side * turn)))
-        seen, start = factors * beams, pose_of(places, 0)
-        hypotheses.update(places, matcher.view, seen, matcher.noise, travel, start, matcher.work)
+        matcher.update(places, factors * beams, travel)
         new = ground(travel, beams.shape[1])
         places[:, WEIGHT] += new * places[:, FIT]
         last, metres = pose, metres + new

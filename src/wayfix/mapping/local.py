@@ -10,7 +10,6 @@ from wayfix.geometry.se2 import composed, relative
 from wayfix.mapping.drift import SubmapDrift
 from wayfix.mapping.occupancy import Tally
 from wayfix.mapping.surfel_map import CELL, SurfelMap, moved_surfels
-from wayfix.mapping.symmetry import tempered
 from wayfix.mapping.views import LONGEST, View
 from wayfix.models.scan import END_X, END_Y, moved_beams
 from wayfix.numerics.compiled import lean_kernel
@@ -62,12 +61,12 @@ class LocalMap:
     def locate(self, beams: Array, step: Array) -> Match:
         """Where a scan lies that was taken after a `step` of the motion estimator."""
         prior, covariance = _predicted(self.pose, step, self._slack)
-        best = match = self._match(beams, prior, covariance, prior)
+        best = match = self.walls.match(beams, prior, covariance)
         least = match.hits - math.log(SLIP_CHANCE) / EVIDENCE
         if least < 1 and match.hits > 0:
             slipped = add(covariance, round_covariance(0.0, FREE_STD))
             for turn in (0.0, -FREE_STD, FREE_STD):
-                other = self._match(beams, prior, slipped, (prior[0], prior[1], prior[2] + turn))
+                other = self.walls.match(beams, prior, slipped, (prior[0], prior[1], prior[2] + turn))
                 best = other if other.hits > max(least, best.hits) else best
         return best
 
@@ -125,9 +124,6 @@ class LocalMap:
         """Begin again with no walls, around the robot."""
         self._centre = np.array(self.pose[:2])
         self.walls = SurfelMap(self._centre - LONGEST, self._centre + LONGEST, self._range_std)
-
-    def _match(self, beams: Array, prior: Pose, covariance: Matrix3, start: Pose) -> Match:
-        return tempered(self.walls.match(beams, prior, covariance, start), beams.shape[1], self.walls.work)
 
     def _begin(self) -> None:
         self.forget()

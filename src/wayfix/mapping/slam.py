@@ -202,9 +202,8 @@ class Slam:
             self._cut()
         beams = view.beams() if view.scans else NO_BEAMS
         match = local.locate(beams, step)
-        fixed = fixes_position(match.information) or not (
-            log.lasers or beams is NO_BEAMS
-        )  # the first scan is the origin
+        is_origin = not log.lasers and beams is not NO_BEAMS
+        fixed = is_origin or fixes_position(match.information)
         front.sweeps.weigh(scan, match.pose, local.walls.match, local.walls.work)
         ground, lasers = local.ground(match.pose), len(front.lasers.latest)
         carried = paused or log.leaps.moved_unseen(step, ground)

@@ -1,11 +1,11 @@
 """How far a log's odometry can be gone by, and where there is nothing else."""
 
 import math
+import operator
 
 from wayfix.core.scans import AT_REST, NO_ODOMETRY, Scan
-from wayfix.mapping.symmetry import weakest_motion
-from wayfix.numerics.matrix3 import Matrix3
-from wayfix.registration.icp import NEAR
+from wayfix.numerics.matrix3 import Matrix3, applied
+from wayfix.registration.icp import NEAR, weakest_slide
 from wayfix.registration.motion import FREE_STD
 from wayfix.registration.surfels import REACH
 from wayfix.typedefs import Pose
@@ -64,5 +64,6 @@ class WheelWatch:
 
 
 def fixes_position(information: Matrix3) -> bool:
-    """Whether a match tells more than a guess does, in every direction."""
-    return weakest_motion(information)[1] * FREE_STD**2 > 1
+    """Whether a match tells more than a guess does, in every direction, straight or curved."""
+    slide = weakest_slide(information)
+    return sum(map(operator.mul, slide, applied(information, slide))) * FREE_STD**2 > 1

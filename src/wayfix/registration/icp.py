@@ -163,7 +163,7 @@ def _normal_equations(count: int, pose: Pose, slide: Pose, work: Array) -> tuple
 
 
 @helper
-def _weakest_slide(information: Matrix3) -> Pose:
+def weakest_slide(information: Matrix3) -> Pose:
     """The metre's step, with its turn, of which `information` tells least: along a corridor, straight or curved."""
     xx, xy, xt, _, yy, yt, _, _, tt = information
     per_turn = 1 / tt if tt > 0 else 0.0
@@ -179,7 +179,7 @@ def along_slide(covariance: Matrix3, information: Matrix3) -> Matrix3:
     long axis, and seem to measure it.
     """
     x, y, variance, _ = principal_axis(covariance[0], covariance[1], covariance[4])
-    slide = _weakest_slide(information)
+    slide = weakest_slide(information)
     if abs(x * slide[1] - y * slide[0]) > NORMAL_STD or not variance > 0:
         return IDENTITY
     told = applied(information, slide)
@@ -207,7 +207,7 @@ def register(
             width = f32(HIT) * (work[VARIANCE + b] + f32(shift) + f32(swing) * ranges[b] * ranges[b])
             weight = width / (width + work[MISS + b])
             work[WEIGHT + b] = weight * weight * work[FLATNESS + b] / work[VARIANCE + b]
-        slide = _weakest_slide(_normal_equations(count, pose, AT_REST, work)[0])
+        slide = weakest_slide(_normal_equations(count, pose, AT_REST, work)[0])
         information, gradient = _normal_equations(count, pose, slide, work)
         information = scaled(strength, information)
         away = pose[0] - prior[0], pose[1] - prior[1], pose[2] - prior[2]
