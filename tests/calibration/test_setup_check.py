@@ -8,6 +8,7 @@ import pytest
 from lidar_cases import drive, lidar, office_tour, run
 
 import wayfix
+from wayfix.calibration.odometry_check import Motions, clock_offset
 from wayfix.sim.world import OFFICE_TOUR, office
 
 NEATO_START = (3.847, -0.061, 2.902)
@@ -32,6 +33,13 @@ def test_a_clockwise_heading_is_named():
     scans = [scan._replace(odometry=(scan.odometry[0], -scan.odometry[1], -scan.odometry[2])) for scan in case.scans]
     (message,) = found(run(case.grid, scans[:600], case.truth[0])).values()
     assert "clockwise" in message
+
+
+def test_steady_turning_shows_no_clock_offset():
+    t = np.arange(600) / 10
+    for rng in map(np.random.default_rng, range(20)):
+        seen, odometry = (np.outer(0.25 * t + rng.normal(0, 0.003, 600).cumsum(), [0, 0, 1]) for _ in range(2))
+        assert clock_offset(Motions.of(t, seen, odometry)) is None
 
 
 def test_a_wrong_resolution_is_named_with_no_odometry():

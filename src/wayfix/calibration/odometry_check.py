@@ -80,11 +80,13 @@ def clock_offset(motions: Motions) -> float | None:
     begin, end, seen = t[motions.first[turning]], t[motions.last[turning]], turned[turning]
     alignment = Alignment(begin, end, seen[None], t, np.unwrap(motions.odometry[:, 2])[None])
     best = best_offset(lambda offset: -_log_likelihood(alignment.errors(offset)), LONGEST_OFFSET, LEAST_OFFSET, 1)
-    shifted, prior = {best: alignment.reported(best)[0]}, MISTAKE * LEAST_OFFSET / LONGEST_OFFSET
-    return _likeliest(seen, alignment.reported(0.0)[0], shifted, prior) if abs(best) >= LEAST_OFFSET else None
+    # Steady turning needs no odometry to explain it, and one shift or another then fits its noise by chance.
+    sound = max(_log_likelihood(alignment.errors(0.0)), _log_likelihood(seen - np.median(seen)))
+    log_prior = math.log(MISTAKE * LEAST_OFFSET / LONGEST_OFFSET)
+    return best if abs(best) >= LEAST_OFFSET and _log_likelihood(alignment.errors(best)) + log_prior > sound else None
 
 
-def _likeliest(seen: Array, as_given: Array, predictions: Mapping[K, Array], prior: float = MISTAKE) -> K | None:
+def _likeliest(seen: Array, as_given: Array, predictions: Mapping[K, Array]) -> K | None:
     """The mistake whose prediction explains what was `seen` best, unless it is as given or unexplained."""
     if not (moving := np.abs(seen) > PACE).any():
         return None
@@ -92,7 +94,7 @@ def _likeliest(seen: Array, as_given: Array, predictions: Mapping[K, Array], pri
     sound = max(_log_likelihood(seen - as_given[moving]), _log_likelihood(seen))
     log_likelihoods = {name: _log_likelihood(seen - predicted[moving]) for name, predicted in predictions.items()}
     best = max(log_likelihoods, key=log_likelihoods.__getitem__)
-    return best if log_likelihoods[best] + math.log(prior) > sound else None
+    return best if log_likelihoods[best] + math.log(MISTAKE) > sound else None
 
 
 def _log_likelihood(errors: Array) -> float:

@@ -169,9 +169,10 @@ class Atlas:
         target, covariance = self._target(other), add(covariance, FOUND_WITHIN)
         covariance = add(covariance, BENT) if target is self.stored else covariance
         found = target.match(probe, prior, covariance)
-        # Walls that only one of the two has seen may draw the match away from a prior that fitted better.
-        if math.dist(found.pose[:2], prior[:2]) > CELL and target.match(probe, prior, ZERO).evidence > found.evidence:
-            return found._replace(evidence=0.0)
+        # Walls that only one of the two has seen may draw a wide match away from a better one beside the prior.
+        if math.dist(found.pose[:2], prior[:2]) > CELL:
+            beside = target.match(probe, prior, round_covariance(self._range_std, self._range_std / NEAR))
+            found = max(found, beside, key=lambda one: one.evidence)
         if found.evidence > TIED:
             unsure = update_covariance(covariance, found.information)
             self.graph.add_edge(other, node, found.pose, unsure, found.information)
