@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from lidar_cases import distance, drive, lidar, office_tour, run
+from lidar_cases import distance, drive, lidar, office_tour, run, with_odometry
 
 import wayfix
 from wayfix.localization.status import Cause
@@ -101,3 +101,29 @@ def test_a_stretch_of_few_returns_does_not_throw_the_pose(seed):
     few = np.where(np.arange(360) % 14, np.inf, 0).astype(np.float32)
     scans = [scan._replace(ranges=scan.ranges + few) if 50 < row < 300 else scan for row, scan in enumerate(case.scans)]
     assert distance(run(case.grid, scans, case.truth[0]), case.truth).max() < 0.2
+
+
+def test_a_few_returns_from_thin_posts_keep_it_on_track():
+    posts = np.random.default_rng(0).uniform((0, 0), (90, 24), (130, 2))
+    posts = posts[np.abs(posts[:, 1] - 12) > 3]
+    grid = draw_world((130, 64), np.hstack([posts, posts + 0.25]) + 20)
+    case = drive(grid, [(25, 32), (105, 32)], lidar(359), speed=2.0)
+    assert np.median([(scan.ranges < 12).sum() for scan in case.scans]) < 360 / 16
+    result = run(grid, with_odometry(case, lambda row, step: (1.05 * step[0], step[1], step[2] + 0.002)), case.truth[0])
+    assert np.quantile(distance(result, case.truth), 0.95) < 0.1 and result.summary["tracking"] > 0.9
+
+
+@pytest.mark.parametrize("farthest", [0.3, 8.0])
+def test_a_blind_laser_s_stray_returns_move_nothing(farthest):
+    case, rng = office_tour(), np.random.default_rng(0)
+
+    def covered(scan, strays):
+        ranges = np.full_like(scan.ranges, np.inf)
+        ranges[rng.choice(len(ranges), strays, replace=False)] = rng.uniform(0.1, farthest, strays)
+        return scan._replace(ranges=ranges)
+
+    blind, straying = (
+        run(case.grid, case.scans[:100] + [covered(scan, strays) for scan in case.scans[100:200]], case.truth[0])
+        for strays in (0, 15)
+    )
+    assert np.array_equal(blind.poses, straying.poses) and np.array_equal(blind.status, straying.status)

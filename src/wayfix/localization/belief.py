@@ -79,14 +79,16 @@ class Belief:
 
     def resume(self, beams: Array) -> bool:
         """After a jump, and a second break in the scans: whether the first was only a glitch, or a covered laser."""
-        if self._interrupted is None:
+        if self._interrupted is None or not self._fits(self._interrupted.copy(), beams):
             return False
-        matcher, place = self.matcher, self._interrupted.copy()
-        matcher.update(place, beams, 0.0)
-        if fits := place.item(FIT) > (1 + FOREIGN) / 2 * matcher.usual.fit:
-            self.places, self._interrupted = self._interrupted, None
-            self._share(place.item(WEIGHT) * (1 - MISTAKE))
-        return fits
+        self.places, self._interrupted = self._interrupted, None
+        self._share(self.places.item(WEIGHT) * (1 - MISTAKE))
+        return True
+
+    def explains(self, beams: Array, step: Array) -> bool:
+        """Whether the leader, after this step, explains a few returns, which are then no blind laser's strays."""
+        hypotheses.predict(leader := self.places[:1].copy(), step)
+        return len(leader) > 0 and self._fits(leader, beams)
 
     def update(self, beams: Array, travel: float, start: Pose, jump_prior: float, against_last: Array) -> float:
         """Weigh by a scan after `travel` metres, or infinity for a first scan. Returns the probability of a jump.
@@ -146,6 +148,11 @@ class Belief:
         if changes := overruled and places[1, WEIGHT] > CLEARLY * places[0, WEIGHT]:
             places[:2], places[:, LOOK_ALIKE], self._misclick = places[1::-1].copy(), 0, 0.0
         return bool(changes)
+
+    def _fits(self, place: Array, beams: Array) -> bool:
+        """More like a right pose than like the best place on another building's map."""
+        self.matcher.update(place, beams, 0.0)
+        return place.item(FIT) > (1 + FOREIGN) / 2 * self.matcher.usual.fit
 
     def _narrowed(self, leader: Array, beams: Array, travel: float) -> Array:
         """Update a wide leader by its parts. Each scan judges them anew, so only a plainly worse fit counts."""

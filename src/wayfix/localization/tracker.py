@@ -87,7 +87,9 @@ class MapTracker:
         front, belief = self._front, self.belief
         if belief.take_lead():  # only now, so that no scan at which the output leaps to another place is `tracking`
             self._follow()
-        due = front.observe(scan)
+        due, sparse = front.observe(scan), front.lasers.sparse
+        if sparse.size and not front.beams.size and belief.explains(sparse, front.motion.step):
+            front.beams = sparse
         seeing, covered = front.beams.shape[1] > 0, self._covered() if self._blind else 0.0
         self._blind = 0 if seeing else self._blind + 1
         if self._first and self._fresh:  # a start holds at this scan, whatever came before

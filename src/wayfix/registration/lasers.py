@@ -13,6 +13,10 @@ from wayfix.registration.likelihood import FULL_SCAN
 from wayfix.typedefs import Array, Pose
 
 MATCHED_BEAMS = 96
+FEWEST = 8
+"""Returns that can place a robot, unless they are most of a sensor's beams."""
+STRAY_IN = 16
+"""Of so many beams of a blind lidar, one may return."""
 STALE = 20
 """Scans of other lasers after which one that has sent none is taken to have stopped."""
 REMEMBERED = 4
@@ -36,14 +40,16 @@ class Lasers:
         self.latest: dict[str, Sweep] = {}
         self.frozen = False
         """Whether the last scan repeated an earlier one, though the robot may have moved."""
+        self.sparse: Array = NO_BEAMS
+        """The last scan's beams, if they may be strays. Only a map can tell."""
         self._recent: dict[str, dict[bytes, Scan]] = {}
         self._count = 0
 
     def usable(self, scan: Scan) -> Array:
-        """A scan's beams to match: none if it has too few returns, or if its laser is frozen."""
+        """A scan's beams to match: none if its laser is frozen, or if they are so few that they may be strays."""
         beams, size, name = pick_beams(scan, MATCHED_BEAMS, near=NEAR), len(scan.ranges), scan.laser.name
-        # More than a blind lidar's strays, or half of a sensor that has few beams.
-        if beams.shape[1] < FULL_SCAN and beams.shape[1] < min(max(8, size // 16), size // 2 + 1):
+        returns, half, self.sparse = beams.shape[1], size // 2 + 1, NO_BEAMS
+        if returns < min(FEWEST, half):
             self.frozen = False
             return NO_BEAMS
         # A working laser's noise never repeats. One that has no noise repeats itself only while the robot stands.
@@ -54,7 +60,11 @@ class Lasers:
         self.frozen = first is not scan and not (
             math.hypot(x - first.odometry[0], y - first.odometry[1]) + abs(yaw - first.odometry[2]) < self._noise
         )
-        return NO_BEAMS if self.frozen else beams
+        if self.frozen:
+            return NO_BEAMS
+        if returns < min(FULL_SCAN, size // STRAY_IN):
+            self.sparse, beams = beams, NO_BEAMS
+        return beams
 
     def has_others(self, scan: Scan) -> bool:
         return len(self.latest) > (scan.laser.name in self.latest)
