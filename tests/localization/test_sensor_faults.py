@@ -104,7 +104,7 @@ def test_a_stretch_of_few_returns_does_not_throw_the_pose(seed):
 
 
 def test_a_few_returns_from_thin_posts_keep_it_on_track():
-    posts = np.random.default_rng(0).uniform((0, 0), (90, 24), (130, 2))
+    posts = np.random.default_rng(0).uniform((0, 0), (90, 24), (55, 2))
     posts = posts[np.abs(posts[:, 1] - 12) > 3]
     grid = draw_world((130, 64), np.hstack([posts, posts + 0.25]) + 20)
     case = drive(grid, [(25, 32), (105, 32)], lidar(359), speed=2.0)
