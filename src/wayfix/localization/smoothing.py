@@ -29,7 +29,9 @@ def merge_passes(run: LocalizationRun, backward: LocalizationRun) -> None:
     ours = run.confidence * (1 - other + HAZARD) * np.exp(-GROSS * worse.clip(0))
     theirs = other * (1 - run.confidence + HAZARD) * np.exp(GROSS * worse.clip(max=0))
     neither = (1 - run.confidence + HAZARD) * (1 - other + HAZARD)
-    take = np.where(apart, theirs > ours, other > run.confidence)
+    # Passes that are near each other speak of one place, and the surer knows its status; the fit tells the better pose.
+    surer = np.where(apart, theirs > ours, other > run.confidence)
+    better = np.where(agree, surer, theirs > ours)
     # Both passes read the same scans and map, so their agreement is no further evidence, of the place or the pose.
     confidence = np.where(
         apart, np.maximum(ours, theirs) / (ours + theirs + neither), np.maximum(run.confidence, other)
@@ -37,8 +39,9 @@ def merge_passes(run: LocalizationRun, backward: LocalizationRun) -> None:
     intersection, averaged = 2 * gain @ covariances, run.poses + np.einsum("nij,nj->ni", gain, offset)
     averaged[:, 2] = wrap(averaged[:, 2])
 
-    for name in ("poses", "covariances", "fit", "misfit", "status", "cause"):
-        getattr(run, name)[take] = getattr(backward, name)[::-1][take]
+    for take, names in (better, ("poses", "covariances", "fit", "misfit")), (surer, ("status", "cause")):
+        for name in names:
+            getattr(run, name)[take] = getattr(backward, name)[::-1][take]
     run.poses[agree], run.covariances[agree] = averaged[agree], (intersection + intersection.swapaxes(1, 2))[agree] / 2
     torn = (run.status == TRACKING) & (confidence < SURE)
     run.confidence[:], run.status[torn], run.cause[torn] = confidence, UNCERTAIN, CAUSES.index(Cause.AMBIGUOUS)
