@@ -29,6 +29,8 @@ call_function = function_caller(SIGNATURE)
 _C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 11, ctypes.c_double)
 STATE, DT, NOISE, CONSTANTS, GIVEN = range(5)
 _ROLES = {"dt": DT, "noise": NOISE, "constants": CONSTANTS}
+_MACHINE_CODE: dict[object, Any] = {}
+"""For each `compiled` function, once a model has used it. As an attribute, `functools.wraps` would copy it."""
 
 
 class ModelError(InputError):
@@ -52,7 +54,7 @@ def compiled(function: F) -> F:
     """
     ours = function.__module__.startswith("wayfix.")
     register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True, boundscheck=not ours)(function)
-    function.machine_code = None  # type: ignore[attr-defined]
+    _MACHINE_CODE.setdefault(function, None)
     return function
 
 
@@ -62,18 +64,19 @@ class ModelFunction:
     def __init__(self, function: Callable[..., object]) -> None:
         self.function: Any = function
         if isinstance(function, Dispatcher):
-            function = self.function = cast(Any, compiled(function.py_func))
+            plain = cast(Any, function).py_func
+            function = self.function = plain if plain in _MACHINE_CODE else compiled(plain)
         code = getattr(function, "__code__", None)
         place = f" ({code.co_filename}, line {code.co_firstlineno})" if code else ""
         self.name = getattr(function, "__name__", type(function).__name__) + place
         self.roles = self._roles()
-        self.is_compiled = hasattr(function, "machine_code")
+        self.is_compiled = inspect.isfunction(function) and function in _MACHINE_CODE
         self._faults: list[BaseException] = []
         self._plain = _C_FUNCTION(_on_blocks(function, self.roles, self._faults))
-        if self.is_compiled and self.function.machine_code is None:
-            self.function.machine_code = self._compile()
+        if self.is_compiled and _MACHINE_CODE[function] is None:
+            _MACHINE_CODE[function] = self._compile()
         self.address: Any = (
-            self.function.machine_code.address if self.is_compiled else ctypes.cast(self._plain, ctypes.c_void_p).value
+            _MACHINE_CODE[function].address if self.is_compiled else ctypes.cast(self._plain, ctypes.c_void_p).value
         )
 
     def __reduce__(self) -> tuple[type, tuple[object]]:
@@ -110,7 +113,7 @@ class ModelFunction:
 
     def __call__(self, *arguments: Any) -> None:
         """Run on the memory that SIGNATURE describes."""
-        if (self.function.machine_code.ctypes if self.is_compiled else self._plain)(*arguments) != 1:
+        if (_MACHINE_CODE[self.function].ctypes if self.is_compiled else self._plain)(*arguments) != 1:
             raise self.fault(arguments)
 
     def fault(self, arguments: tuple[Any, ...]) -> BaseException:

@@ -6,7 +6,7 @@ its sums change with the count, and it aborts when two Python threads enter it.
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
@@ -50,8 +50,11 @@ def in_threads(work: Callable[[T], R], chunks: Sequence[T], threads: int | None)
                 pass
 
     others = [_pool(count - 1, os.getpid()).submit(copy_context().run, drain) for _ in range(count - 1)]
-    drain()
-    for other in others:
-        if not other.cancel():
-            other.result()
+    try:
+        drain()
+    finally:  # no thread may go on writing to the caller's arrays
+        started = [other for other in others if not other.cancel()]
+        wait(started)
+    for other in started:
+        other.result()
     return [done[index] for index in range(len(chunks))]
