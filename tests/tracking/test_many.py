@@ -398,3 +398,14 @@ def test_the_manual_on_many_objects_runs(data, run_snippets):
         "labels.csv": drive / "truth.csv",
     }
     assert run_snippets("docs/track-many.md", files)["result"].summary["objects"] > 5
+
+
+def test_a_sensor_that_never_saw_a_class_gets_its_objects_at_its_own_time():
+    tracker = wayfix.Tracker()
+    for t in np.arange(41) / 10:
+        seen = tracker.update(t, [[10 + 5 * t, 3]], classes=["car"], sensor="lidar")
+    later = tracker.update(4.5, [[5, -5]], classes=["person"], sensor="camera")
+    car = later[later.classes == "car"]
+    assert car.t.tolist() == [4.5] and car.unseen.tolist() == [0.5]
+    assert_allclose(car.xy, [[32.5, 3]], atol=0.05)
+    assert car.covariance[0, 0, 0] > seen.covariance[0, 0, 0]

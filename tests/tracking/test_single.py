@@ -121,7 +121,7 @@ def test_bearings_in_degrees_or_clockwise_are_reported(factor):
 
 def test_a_lidar_that_freezes_is_contradicted_by_the_radar():
     t = np.arange(1200) * 0.05
-    log = simulated(lambda t: 30 + 10 * np.exp(0.3j * t), t)
+    log = simulated(lambda t: (30 + 10 * np.cos(0.3 * t), 10 * np.sin(0.3 * t)), t)
     frozen = np.flatnonzero(~log.radar & (t >= 25) & (t < 35))
     log.values[frozen] = log.values[frozen[0]]
     result = wayfix.track(log)

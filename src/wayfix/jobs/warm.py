@@ -63,6 +63,10 @@ def _track() -> Iterator[Result]:
     detections, ego, labels = junction(10, 1, 1, Detector(), 0)
     for smooth in False, True:
         yield wayfix.track(detections, ego=ego, reference=labels, smooth=smooth)
+    live = wayfix.Tracker()
+    for t in np.arange(30) / 10:
+        live.update(t, [[10 + t, 0]])
+    live.update(3.0, [], sensor="another")
 
 
 def _fuse() -> Iterator[Result]:

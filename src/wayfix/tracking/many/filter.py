@@ -136,10 +136,7 @@ def _enlarged(array: Array, count: int) -> Array:
 def _predict(engine: Engine, models: Array, frame: np.void, latest: Array, tracks: Array, beliefs: Array) -> None:
     kinematics.set_step(engine, frame["dt"], models[frame["sensor"]]["speed_std"])
     for i in range(len(tracks)):
-        embedded.load(engine, beliefs, i)
-        embedded.predict(engine)
-        embedded.store(engine, beliefs, i)
-        kinematics.describe(tracks[i], beliefs, i)
+        kinematics.predict(engine, tracks[i], beliefs, i)
         tracks[i]["inside"] = 0.0
     for sensor in range(len(models)):
         model, eye = models[sensor], latest[sensor]

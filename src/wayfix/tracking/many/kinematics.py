@@ -8,7 +8,7 @@ from wayfix.core.detections import LEVELS
 from wayfix.filters.kalman import embedded
 from wayfix.filters.kalman.embedded import BELIEF_WIDTH, Engine
 from wayfix.filters.kalman.steps import LOG_2PI
-from wayfix.numerics.compiled import helper, routine
+from wayfix.numerics.compiled import helper, kernel, routine
 from wayfix.typedefs import Array
 
 MEAN = 4
@@ -112,3 +112,20 @@ def describe(track: np.void, beliefs: Array, which: int) -> None:
     track["x"], track["y"] = beliefs[which, MEAN, 0], beliefs[which, MEAN, 1]
     track["vx"], track["vy"] = beliefs[which, MEAN, 2], beliefs[which, MEAN, 3]
     track["var_x"], track["cov_xy"], track["var_y"] = beliefs[which, 0, 0], beliefs[which, 0, 1], beliefs[which, 1, 1]
+
+
+@kernel
+def coast(engine: Engine, tracks: Array, beliefs: Array, t: float, speed_std: float) -> None:
+    """Predict tracks of one time, and their beliefs, to a later one."""
+    set_step(engine, t - tracks[0]["t"], speed_std)
+    for i in range(len(tracks)):
+        predict(engine, tracks[i], beliefs, i)
+        tracks[i]["t"] = t
+
+
+@helper
+def predict(engine: Engine, track: np.void, beliefs: Array, which: int) -> None:
+    embedded.load(engine, beliefs, which)
+    embedded.predict(engine)
+    embedded.store(engine, beliefs, which)
+    describe(track, beliefs, which)

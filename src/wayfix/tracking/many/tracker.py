@@ -18,7 +18,7 @@ from wayfix.settings.file import Settings, SettingsSource, resolve
 from wayfix.settings.tracker import TrackerSettings
 from wayfix.tracking.many.filter import TrackerState, blank_state, follow, locate
 from wayfix.tracking.many.frames import Recording
-from wayfix.tracking.many.kinematics import READING_SIZE
+from wayfix.tracking.many.kinematics import READING_SIZE, coast
 from wayfix.tracking.many.learning import LEARNING_DETECTIONS, LEAST_FRAMES, fields_of, is_complete, learn_models
 from wayfix.tracking.many.records import FRAME, MODEL, TRACK
 from wayfix.tracking.many.tracks import Tracks, gathered
@@ -138,7 +138,7 @@ class _Class:
     def step(self, engine: Engine, look: tuple[float, Pose, str], readings: Array) -> Array:
         t, pose, sensor = look
         if (number := self.sensors.get(sensor)) is None:  # it has never seen this class
-            return self.rows
+            return self._coasted(engine, t)
         self.frame[0] = frame = (t, *pose, 0.0, 0.0, 0.0, number, 0, len(readings), 0)
         if self.next_fit < inf:
             self._learn(engine, frame, readings)
@@ -148,6 +148,15 @@ class _Class:
         if tracks is not state.tracks:
             self.state = TrackerState(state.progress, state.latest, tracks, beliefs)
         return self.rows
+
+    def _coasted(self, engine: Engine, t: float) -> Array:
+        """The last rows, predicted to `t`. The state stays, so that live and replay agree."""
+        rows = self.rows.copy()
+        if len(rows):
+            alive = self.state.tracks["serial"][: self.state.progress["count"][0]]
+            beliefs = self.state.beliefs[np.searchsorted(alive, rows["serial"])]
+            coast(engine, rows, beliefs, t, self.models["speed_std"][0])
+        return rows
 
     def _learn(self, engine: Engine, frame: tuple[float, ...], readings: Array) -> None:
         self.kept.append((frame, readings))

@@ -17,8 +17,8 @@ class Tracks:
     >>> tracker = Tracker()
     >>> for t in np.arange(30) / 10:
     ...     tracks = tracker.update(t, [[10 + 5 * t, 3], [20, -4]])
-    >>> len(tracks), tracks.xy.round(1).tolist()
-    (2, [[24.5, 3.0], [20.0, -4.0]])
+    >>> len(tracks), sorted(tracks.xy.round(1).tolist())
+    (2, [[20.0, -4.0], [24.5, 3.0]])
     """
 
     __slots__ = ("_kinds", "_names", "_rows")
