@@ -52,7 +52,7 @@ def update_time(grid, scans, particles, sensor_model, threads=1):
     times = []
     for _ in range(4):
         particles = MonteCarlo(grid, settings, threads)  # a new one, so that the range table starts empty
-        particles.scatter(particles.to_local(pose), 0.05, 0.02)
+        particles.scatter(relative(grid.origin, pose), 0.05, 0.02)
         began = time.perf_counter()
         for step, scan in zip(steps, scans[1:], strict=True):
             particles.predict(step)

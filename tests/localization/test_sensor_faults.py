@@ -78,6 +78,14 @@ def test_a_laser_that_lists_its_beams_against_its_sweep(smooth):
     assert np.sqrt(np.mean(error[len(error) // 2 :] ** 2)) < 0.01  # as listed it is 0.05
 
 
+def test_tuning_takes_no_reversed_sweep_for_a_clock_offset():
+    case = drive(office(), OFFICE_TOUR, lidar(359, time_increment=0.1 / 360), rate=10)
+    laser = wayfix.Laser(case.scans[0].laser.angles[::-1], 12.0, time_increment=0.1 / 360)
+    scans = [stamp._replace(ranges=scan.ranges[::-1], laser=laser) for scan, stamp in pairwise(case.scans)]
+    tuned = wayfix.tune(wayfix.LaserLog(lambda: iter(scans)), case.grid, case.truth[1])
+    assert abs(tuned.settings.log.clock_offset) < 0.025  # as listed it is 0.12
+
+
 def test_a_laser_that_replays_two_scans_in_turn_is_frozen():
     case = office_tour()
     scans = [
@@ -104,7 +112,7 @@ def test_a_stretch_of_few_returns_does_not_throw_the_pose(seed):
 
 
 def test_a_few_returns_from_thin_posts_keep_it_on_track():
-    posts = np.random.default_rng(0).uniform((0, 0), (90, 24), (55, 2))
+    posts = np.random.default_rng(0).uniform((0, 0), (90, 24), (48, 2))
     posts = posts[np.abs(posts[:, 1] - 12) > 3]
     grid = draw_world((130, 64), np.hstack([posts, posts + 0.25]) + 20)
     case = drive(grid, [(25, 32), (105, 32)], lidar(359), speed=2.0)

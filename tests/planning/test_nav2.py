@@ -133,7 +133,7 @@ def recording(laser, ranges):
 def test_like_leaves_out_the_sector_that_the_robots_body_fills():
     room, angles = draw_world((6, 6), []), np.radians(np.arange(360) + 0.5)
     log = recording(
-        wayfix.Laser(angles, 10, mount=(0.3, 0.1, 0.5), upside_down=True), np.where(angles < np.pi, 3, 0.05)
+        wayfix.Laser(angles, 10, mount=(0.3, 0.1, 0.5), upside_down=True), np.where(angles < np.pi, 3 + angles, 0.05)
     )
     result = wayfix.survey(room, like=log, radius=0.4, spacing=2)
     planner = result.settings.planner
@@ -143,6 +143,12 @@ def test_like_leaves_out_the_sector_that_the_robots_body_fills():
     assert wayfix.survey(room, like=log, range=2, spacing=2).settings.planner.range == 2
     with pytest.raises(wayfix.InputError, match="sees nothing beyond the robot"):
         wayfix.survey(room, like=recording(wayfix.Laser(angles, 10), np.full(360, np.inf)))
+
+
+def test_like_takes_no_marker_of_a_missing_return_for_the_laser_s_range():
+    angles = np.radians(np.arange(360))
+    log = recording(wayfix.Laser(angles, 100), np.where(np.arange(360) % 3, 2 + angles / 2, 81.9))
+    assert wayfix.survey(draw_world((6, 6), []), like=log, spacing=2).settings.planner.range == pytest.approx(5.2)
 
 
 def test_a_second_laser_is_named_and_a_tuned_mount_is_used():

@@ -58,6 +58,11 @@ def fit_clock_offset(track: MatchedTrack, motion: MotionSettings) -> Measured | 
     scale = np.where(change != 0, robust_std(errors(0.0)), np.inf)
     rough = best_offset(lambda shift: alignment.cost(shift, scale, cap=WILD), REACH, REACH / 20)
     scale = robust_std(errors(rough))
+    # Some shift fits jitter too. Odometry must show the same changes of speed, by more than its noise would.
+    span = width * period
+    shown = (alignment.reported(rough + span) - alignment.reported(rough - span)) / scale
+    if (shown * change / scale).sum() < WILD * np.sqrt(2) * np.linalg.norm(change / scale):
+        return STEADY
 
     def pulls(shift: float) -> Array:
         return (errors(shift) / scale).clip(-WILD, WILD) * change / scale

@@ -54,7 +54,7 @@ def check_clock(what: str, seen: Array, misfits: Callable[[float], Array], searc
     if related(best := misfit(offset)) and evidence(best, given, search.independent) > 2 * MARGIN:
         raise InputError(
             f"{what} matches the GPS's only if about {offset:g} s is added to the GPS's times; "
-            "give them one clock, or set fuse.gps_clock_offset"
+            "give them one clock, or add that to fuse.gps_clock_offset"
         )
 
 

@@ -107,7 +107,7 @@ def check_turns(turning: Turning, chords: Chords | None, wheels: Odometer | None
     seconds = t[np.flatnonzero(np.diff(np.floor(t), prepend=-np.inf))]
     steady = np.abs(np.diff(np.interp(seconds, t, heading))) / np.diff(seconds).clip(1)
     degrees = f"{turning.source}: the turn rate is far too large, as if in degrees a second; {turning.remedy}"
-    sideways = steady * np.abs(np.interp(seconds[1:], wheels.t, wheels.speed)) if wheels else 0 * steady
+    sideways = steady * np.nan_to_num(np.abs(np.interp(seconds[1:], wheels.t, wheels.speed))) if wheels else 0 * steady
     if len(steady) and (np.percentile(steady, 98) > FASTEST_TURN or np.percentile(sideways, 90) > CLEARLY * GRAVITY):
         raise InputError(degrees)
     if not chords:

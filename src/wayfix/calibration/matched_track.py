@@ -17,6 +17,7 @@ from wayfix.models.odometry import calibrated, odometry_model
 from wayfix.models.scan import BEARING, ORIGIN_X, ORIGIN_Y, RANGE, pick_beams
 from wayfix.numerics.matrix3 import round_covariance
 from wayfix.registration.icp import MOST_BEAMS
+from wayfix.registration.lasers import FEWEST
 from wayfix.registration.likelihood import FOREIGN
 from wayfix.registration.matcher import ScanMatcher
 from wayfix.settings.localize import MotionSettings
@@ -134,14 +135,14 @@ def match_track(run: LocalizationRun, scans: Iterable[Scan], matcher: ScanMatche
     sampled: list[tuple[int, Array, float]] = []
     placed = (run.status == TRACKING) | (run.cause == CAUSES.index(Cause.FEATURELESS))
     name = run.snapshots[0].scan.laser.name
-    for row, scan in zip(range(count), scans, strict=False):
+    for row, scan in zip(range(count), run.corrected(scans), strict=False):
         mounts.add((scan.laser.name, scan.laser.mount))
         kept[row] = scan.laser.name == name
         if not kept[row]:
             continue
         fits[row, 1] = 0
         beams = pick_beams(scan, MOST_BEAMS)
-        if beams.shape[1] < 8:
+        if beams.shape[1] < FEWEST:
             continue
         own = matcher.match(beams, tuple(local[row].tolist()))
         fits[row, :2] = 1 - own.fit, own.on_walls
@@ -190,6 +191,7 @@ def _learn_map(run: LocalizationRun, local: Array, matcher: ScanMatcher) -> None
     """How scans fit this map and how deep its surfaces lie, unless an earlier run has shown it."""
     if not matcher.learned:
         for row, scan, _ in run.snapshots:
-            if run.status[row] == TRACKING and run.fit[row] > 0:
-                found = matcher.match(pick_beams(scan, MOST_BEAMS), tuple(local[row].tolist()), WEAK_PRIOR)
+            beams = pick_beams(scan, MOST_BEAMS)
+            if run.status[row] == TRACKING and run.fit[row] > 0 and beams.shape[1] >= FEWEST:
+                found = matcher.match(beams, tuple(local[row].tolist()), WEAK_PRIOR)
                 matcher.learn(found.fit, found.short, found.residual, PACE)

@@ -7,6 +7,7 @@ import numpy as np
 from wayfix.core.scans import LaserLog, Scan
 from wayfix.errors import InputError
 from wayfix.geometry.se2 import wrap
+from wayfix.models.scan import no_return_from
 from wayfix.settings.planner import Optics
 from wayfix.typedefs import Array
 
@@ -26,7 +27,8 @@ def optics_of(log: LaserLog, radius: float) -> tuple[Optics, list[str]]:
     laser = scans[0].laser
     own = [scan for scan in scans if _identity(scan) == _identity(scans[0])]
     ranges = np.array([scan.ranges for scan in own])
-    returned = (ranges > 0) & (ranges >= laser.range_min) & (ranges < laser.range_max)
+    ceilings = np.array([[no_return_from(one, laser.range_max)] for one in ranges])
+    returned = (ranges > 0) & (ranges >= laser.range_min) & (ranges < ceilings)
     farthest = ranges.max(axis=0, where=returned, initial=0)
     x, y, yaw = laser.mount
     from_base = np.hypot(x + farthest * np.cos(laser.bearings), y + farthest * np.sin(laser.bearings))

@@ -35,7 +35,7 @@ def check_setup(run: LocalizationRun, scans: Iterable[Scan], matcher: ScanMatche
     if np.where(sure, np.nan_to_num(1 - run.misfit, nan=usual), FOREIGN * usual).mean() > usual:
         motions = motions_of(run)
     else:
-        motions, keyframes = _followed(islice(scans, MOST_SCANS), settings)
+        motions, keyframes = _followed(islice(run.corrected(scans), MOST_SCANS), settings)
         reading = likeliest_reading(keyframes, run, matcher) if keyframes else AS_GIVEN
     if reading and reading.mirrored:
         return [_mirrored(laser, motions)]

@@ -1,5 +1,6 @@
 """The error of a trajectory against a reference, paired as evo pairs them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,6 +60,17 @@ class Errors:
         worst = float(self.position.max())
         extent = {"reference_poses": len(self.t), "error_coverage": self.coverage}
         return {"rmse": self.rmse, "max_error": worst, "yaw_rmse": self.yaw_rmse, **extent}
+
+
+def compare_found(estimate: Trajectory, lost: Array, reference: Trajectory) -> Errors | None:
+    """Of the poses that are not `lost`. None if the robot was lost wherever there is a reference."""
+    whole = compare(estimate, reference)  # refuses a reference on another clock
+    if not lost.any():
+        return whole
+    with suppress(InputError):
+        found = Trajectory(estimate.t[~lost], estimate.poses[~lost])
+        return compare(found, reference, estimate.t[lost]) if found else None
+    return None
 
 
 def compare(estimate: Trajectory, reference: Trajectory, left_out: ArrayLike = ()) -> Errors:

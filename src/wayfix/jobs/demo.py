@@ -3,7 +3,7 @@
 import ast
 import pkgutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -75,7 +75,7 @@ def demo(
 
         if options:
             raise InputError(f"unknown setting {next(iter(options))}; settings go by SECTION.KEY, such as filter.beams")
-        return tour(settings, threads)
+        return replace(tour(settings, threads), inputs=inputs)
     known = list_studies()
     if name not in known:
         raise InputError(f"there is no study {name}; {way_out(name, known)}")

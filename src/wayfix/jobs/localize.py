@@ -1,7 +1,6 @@
 """`wayfix localize`: lidar and odometry on an occupancy grid."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,7 @@ from wayfix.calibration.setup_check import Finding, check_setup
 from wayfix.console import notices
 from wayfix.core.scans import LaserLog
 from wayfix.core.trajectory import Trajectory
-from wayfix.errors import InputError
-from wayfix.evaluation.accuracy import Errors, compare
+from wayfix.evaluation.accuracy import Errors, compare_found
 from wayfix.evaluation.look_alikes import look_alikes
 from wayfix.evaluation.map_changes import MapChanges, map_changes
 from wayfix.geometry.se2 import compose
@@ -94,7 +92,8 @@ class Localization(Result):
     @property
     def trajectory(self) -> Trajectory:
         """The poses that are not lost, sorted by time."""
-        return _found(self.run)
+        found = self.run.status != LOST
+        return Trajectory(self.t[found], self.poses[found]).sorted()
 
     def map_changes(self) -> MapChanges:
         """Where the scans keep disagreeing with the map."""
@@ -195,7 +194,7 @@ def localize(
         notices.warning(
             f"The errors cover only {share(scored)} of the scans: in the rest the robot was lost, or had no reference."
         )
-    started = settings.start.pose is not None or bool(given)
+    started = settings.start.pose is not None or any(pose.t <= run.t[0] for pose in given)
     summary: dict[str, Any] = {
         "log": Path(scans.name).name,
         "map": next((path.name for path in paths_among(map)), None),
@@ -211,16 +210,8 @@ def localize(
     return Localization(summary=summary, settings=settings, inputs=inputs, run=run, map=grid, **extras)
 
 
-def _found(run: LocalizationRun) -> Trajectory:
-    return Trajectory(run.t[run.status != LOST], run.poses[run.status != LOST]).sorted()
-
-
 def _errors(run: LocalizationRun, truth: Trajectory) -> Errors | None:
-    """None if the robot was lost wherever there is a reference."""
-    compare(Trajectory(run.t, run.poses), truth)  # refuses a reference on another clock
-    with suppress(InputError):
-        return compare(found, truth, run.t[run.status == LOST]) if (found := _found(run)) else None
-    return None
+    return compare_found(Trajectory(run.t, run.poses), run.status == LOST, truth)
 
 
 def _describe(run: LocalizationRun) -> dict[str, Any]:
@@ -257,9 +248,9 @@ def _stretches(run: LocalizationRun) -> Iterator[dict[str, Any]]:
 
 
 def _doubts(run: LocalizationRun, findings: list[Finding], errors: Errors | None, *, searched: bool) -> list[str]:
-    """Why the run as a whole is not to be trusted. Finding an unknown start is no reason."""
+    """Why the run as a whole is not to be trusted. Finding an unknown start is none, unless it took most of it."""
     sure, doubts = run.status == TRACKING, []
-    if min(sure[sure.argmax() * searched :].mean() - NEARLY_ALL, sure.mean() - 0.5) < 0:
+    if sure[sure.argmax() * searched :].mean() < NEARLY_ALL or words.mostly_unsure(sure.mean()):
         doubts.append("only in part")
     if any(finding.kind not in ("aligned", "reference_frame") for finding in findings):
         doubts.append("the set-up looks wrong")

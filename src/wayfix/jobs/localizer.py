@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wayfix.core.scans import AT_REST, Laser, Scan, checked_scan
-from wayfix.errors import InputError, checked_pose, reading
+from wayfix.errors import InputError, checked_pose
 from wayfix.geometry.se2 import composed_rows, relative
 from wayfix.io.maps import load_map
 from wayfix.localization.status import Estimate
 from wayfix.localization.tracker import MapTracker
 from wayfix.maps.grid import FREE, OCCUPIED, OccupancyGrid
+from wayfix.numerics.arrays import as_covariance
 from wayfix.numerics.matrix3 import turning
 from wayfix.registration.front_end import FrontEnd
 from wayfix.registration.search import coarse_map
@@ -67,7 +68,7 @@ class Localizer:
             raise InputError(f"the start's confidence must be above 0 and at most 1, not {confidence}")
         usual = np.diag([start.position_std, start.position_std, start.yaw_std]) ** 2
         turn = np.reshape(turning(self.map.origin[2]), (3, 3))
-        local = turn.T @ (usual if covariance is None else _checked_covariance(covariance)) @ turn
+        local = turn.T @ as_covariance(usual if covariance is None else covariance, "the start's covariance", 3) @ turn
         self._tracker.start_at(relative(self.map.origin, pose), tuple(local.ravel().tolist()), confidence)
 
     def search(self) -> None:
@@ -112,6 +113,11 @@ class Localizer:
             localizer.some_particles(1)
 
     @property
+    def against_sweep(self) -> dict[str, float]:
+        """By a laser's name, the log odds that it lists its beams against its sweep."""
+        return dict(self._front.sweeps.against)
+
+    @property
     def particles(self) -> Array:
         """The equally weighted particles in the map's frame, shape (n, 3). They follow the leading place."""
         return self.some_particles(None)
@@ -127,13 +133,3 @@ class Localizer:
     def rivals(self) -> Array:
         """Other poses that still fit the scans, best first, shape (n, 3)."""
         return composed_rows(self.map.origin, np.ascontiguousarray(self._tracker.rivals.T, np.float32), 1)
-
-
-def _checked_covariance(covariance: ArrayLike) -> Array:
-    fault = "the start's covariance must be a symmetric 3 × 3 matrix of x, y and yaw, with no negative variance"
-    with reading(fault, TypeError, ValueError):
-        matrix = np.asarray(covariance, float)
-    sound = matrix.shape == (3, 3) and np.isfinite(matrix).all() and np.allclose(matrix, matrix.T)
-    if not sound or np.linalg.eigvalsh(matrix)[0] < -1e-9:
-        raise InputError(fault)
-    return matrix

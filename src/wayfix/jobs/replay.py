@@ -70,7 +70,7 @@ class _Recorder:
         run = LocalizationRun(
             t, poses, covariances.reshape(-1, 3, 3), odometry, fit, misfit, confidence, status, cause, self._snapshots
         )
-        run.onsets = [onset for _, onset in self._onsets]
+        run.onsets, run.against_sweep = [onset for _, onset in self._onsets], self.localizer.against_sweep
         return run
 
 

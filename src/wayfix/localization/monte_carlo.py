@@ -8,7 +8,6 @@ import numpy as np
 
 from wayfix.core.scans import Scan
 from wayfix.filters.particle.resampling import multinomial_resample
-from wayfix.geometry.se2 import relative
 from wayfix.localization import cloud
 from wayfix.localization.estimates import MODE_SIZE, Mode, dominant_mode
 from wayfix.maps.grid import OccupancyGrid
@@ -137,9 +136,6 @@ class MonteCarlo:
         """The particles' weights, which sum to 1."""
         self._catch_up()
         return self._weights * np.repeat(self._shares, np.diff(self._span_table)[:, 0])
-
-    def to_local(self, pose: Pose) -> Pose:
-        return relative(self.walls.grid.origin, pose)
 
     def _kld_count(self) -> int:
         """Fox's bound on the particles that keep the sampling error under `kld_error`."""

@@ -1,5 +1,6 @@
 """A localizer's answers over a whole log."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import nlargest
 from itertools import pairwise
@@ -9,6 +10,7 @@ import numpy as np
 
 from wayfix.core.scans import Scan
 from wayfix.localization.status import STATUSES, Cause
+from wayfix.registration.sweeps import SweepOrder
 from wayfix.typedefs import Array
 
 TRACKING, UNCERTAIN, LOST = range(3)
@@ -62,6 +64,12 @@ class LocalizationRun:
     """Scans from all along the log; their number is bounded."""
     onsets: list[Snapshot] = field(default_factory=list)
     """The first scans of the stretches that matter most."""
+    against_sweep: dict[str, float] = field(default_factory=dict)
+    """`SweepOrder.against` at the end."""
+
+    def corrected(self, scans: Iterable[Scan]) -> Iterator[Scan]:
+        """The log's scans again, in the order of sweep that this run found."""
+        return map(SweepOrder(self.against_sweep).corrected, scans)
 
     def stretches(self) -> list[Stretch]:
         edges = np.flatnonzero(np.diff(self.status, prepend=-1, append=-1)).tolist()

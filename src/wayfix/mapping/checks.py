@@ -9,6 +9,7 @@ from wayfix.mapping.occupancy import Tally, near_walls
 from wayfix.mapping.slam import DRAWN_EVERY
 from wayfix.mapping.surfel_map import SurfelMap
 from wayfix.maps.grid import OccupancyGrid
+from wayfix.numerics.series import runs_of
 from wayfix.registration.icp import NEAR, NORMAL_STD
 from wayfix.registration.likelihood import CROWD
 from wayfix.registration.surfels import NORMAL_X, NORMAL_Y, REACH, WALL_SPAN, X, Y
@@ -44,8 +45,7 @@ def misfitting(rows: Array, shares: Array) -> list[tuple[int, int]]:
     """First and last rows of the stretches, each about a submap long or more, that fit worse than in any crowd."""
     width = round(LENGTH / DRAWN_EVERY)
     poor = np.convolve(shares < 1 - CROWD, np.ones(width))[width // 2 :][: len(shares)] > width / 2
-    edges = np.flatnonzero(np.diff(poor, prepend=False, append=False)).reshape(-1, 2)
-    return [(int(rows[first]), int(rows[stop - 1])) for first, stop in edges]
+    return [(int(rows[first]), int(rows[stop - 1])) for first, stop in runs_of(poor)]
 
 
 def doubled_walls(walls: SurfelMap, tally: Tally) -> list[tuple[float, float, float]]:

@@ -27,7 +27,7 @@ def pick_beams(scan: Scan, count: int, *, misses: bool = False, near: float = 0.
 
 
 @helper
-def _ceiling(ranges: Array, most: np.float32) -> Any:
+def no_return_from(ranges: Array, most: Any) -> Any:
     """The least reading that means no return.
 
     Many drivers mark one with a fixed value under range_max, and simulators add noise to range_max itself. Either way
@@ -50,7 +50,7 @@ def _pick(
 ) -> Array:
     mount_x, mount_y, _, range_min, range_max, time_increment = geometry
     least, most = f32(max(range_min, 1e-6)), f32(range_max)
-    ceiling = _ceiling(ranges, most)
+    ceiling = no_return_from(ranges, most)
     usable, found = np.empty(len(ranges) + 1, np.int32), 0
     for i in range(len(ranges)):
         usable[found] = i

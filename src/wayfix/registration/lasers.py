@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wayfix.core.scans import Scan
-from wayfix.geometry.se2 import composed, relative
+from wayfix.geometry.se2 import composed, relative, wrap
 from wayfix.models.scan import RANGE, moved_beams, pick_beams
 from wayfix.registration.icp import MOST_BEAMS, NEAR
 from wayfix.registration.likelihood import FULL_SCAN
@@ -58,7 +58,7 @@ class Lasers:
         if len(recent) > REMEMBERED:
             del recent[next(iter(recent))]
         self.frozen = first is not scan and not (
-            math.hypot(x - first.odometry[0], y - first.odometry[1]) + abs(yaw - first.odometry[2]) < self._noise
+            math.hypot(x - first.odometry[0], y - first.odometry[1]) + abs(wrap(yaw - first.odometry[2])) < self._noise
         )
         if self.frozen:
             return NO_BEAMS

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -24,8 +24,9 @@ _LOOSE = round_covariance(WALL_SPAN / NEAR, WALL_SPAN / NEAR)
 class SweepOrder:
     """Two hypotheses for each laser: the first beam, whose time is the scan's stamp, was taken first or last."""
 
-    def __init__(self) -> None:
-        self._against: defaultdict[str, float] = defaultdict(lambda: math.log(REVERSED))  # log odds
+    def __init__(self, against: Mapping[str, float] | None = None) -> None:
+        self.against = defaultdict(lambda: math.log(REVERSED), against or {})
+        """By a laser's name, the log odds that its beams are listed against the sweep."""
         self._before: dict[str, Scan] = {}
         self._other: Scan | None = None
 
@@ -34,7 +35,7 @@ class SweepOrder:
         self._other = None
         if not scan.laser.time_increment:
             return scan
-        name, odds = scan.laser.name, self._against[scan.laser.name]
+        name, odds = scan.laser.name, self.against[scan.laser.name]
         if odds < -EVIDENCE:
             return scan
         before, self._before[name] = self._before.get(name, scan), scan
@@ -59,8 +60,8 @@ class SweepOrder:
                 return
             register(beams, composed(pose, (0.0, 0.0, turn)), _LOOSE)
             shares.append(float(np.exp(-work[icp.MISS :][:count] / (2 * work[icp.VARIANCE :][:count])).mean()))
-        side = 1 if self._against[scan.laser.name] > 0 else -1
-        self._against[scan.laser.name] += side * EVIDENCE * (shares[0] - shares[1])
+        side = 1 if self.against[scan.laser.name] > 0 else -1
+        self.against[scan.laser.name] += side * EVIDENCE * (shares[0] - shares[1])
 
 
 def _skew(scan: Scan, other: Scan) -> float:

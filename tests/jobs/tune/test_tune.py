@@ -114,6 +114,19 @@ def test_a_straight_drive_leaves_turns_and_the_clock_alone():
     assert set(result.summary["amcl"]) == {"alpha2", "alpha3"}
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_steady_driving_gives_no_clock_offset_by_chance(seed):
+    truth = follow([(1.5, 7.7), (22.5, 7.7)])
+    log = simulated_log(GRID, truth, LASER, seed=seed)
+    assert wayfix.tune(log, GRID, truth.poses[0]).settings.log.clock_offset == 0
+
+
+def test_scans_with_no_return_do_not_spoil_a_log():
+    scans = list(simulated_log(GRID, TOUR, LASER, USUAL_MOTION.model_copy(update={"distance_scale": 1.1})))
+    scans[8::64] = [scan._replace(ranges=np.full_like(scan.ranges, np.inf)) for scan in scans[8::64]]
+    assert wayfix.tune(log_of(scans), GRID, TOUR.poses[0]).summary["odometry_scale"] == pytest.approx(1.1, rel=0.02)
+
+
 def test_a_bare_corridor_tells_nothing_of_distance():
     corridor, truth = draw_world((80, 2.5), []), follow([(20, 1.2), (60, 1.2)])
     log = simulated_log(corridor, truth, LASER, USUAL_MOTION.model_copy(update={"distance_scale": 1.1}))
