@@ -12,6 +12,7 @@ import wayfix
 from wayfix.geometry.se2 import compose, wrap
 from wayfix.io.landmark_logs import read_landmark_log
 from wayfix.io.tables.table import write_table
+from wayfix.landmark_localization.filter import chance_near
 from wayfix.models.arc import drive
 from wayfix.models.landmark import range_bearing
 
@@ -307,3 +308,10 @@ def test_the_manual_on_landmarks_runs(data, run_snippets):
     save(simulated(), "tables")
     names = run_snippets("docs/landmarks.md", {"my-robot": "tables", "MRCLAM6": data / "mrclam6"})
     assert names["result"].poses.shape == (2400, 3)
+
+
+@pytest.mark.parametrize("stds", [(0.4, 0.4), (0.55, 0.01), (0.8, 0.3), (3.0, 0.5)])
+def test_the_chance_of_being_near_holds_for_thin_ellipses(stds):
+    root = np.array([[0.6, -0.8], [0.8, 0.6]]) * stds
+    errors = root @ np.random.default_rng(0).normal(size=(2, 200_000))
+    assert chance_near((root @ root.T)[None])[0] == pytest.approx(np.mean(np.hypot(*errors) < 1), abs=0.01)

@@ -11,7 +11,7 @@ import numpy as np
 from wayfix.core.sightings import LandmarkLog
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError, way_out
-from wayfix.evaluation.accuracy import Errors, compare
+from wayfix.evaluation.accuracy import Errors, compare_found
 from wayfix.evaluation.consistency import DOUBTFUL_SHARE, inside_ellipses, nis_summary
 from wayfix.filters.beliefs import Gaussian
 from wayfix.geometry.se2 import transform
@@ -21,7 +21,8 @@ from wayfix.io.tum import read_tum, write_tum
 from wayfix.jobs.result import Result, concluded, paths_among, pose_columns
 from wayfix.landmark_localization.constants import FAULTS, UNCALIBRATED, calibrate, implausible, robot_of
 from wayfix.landmark_localization.drive import Drive
-from wayfix.landmark_localization.filter import LOST, NEAR, STATUSES, TRACKING, LandmarkTrack, localize, runs_of
+from wayfix.landmark_localization.filter import LOST, NEAR, STATUSES, TRACKING, LandmarkTrack, localize
+from wayfix.numerics.series import runs_of
 from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.kalman import add_constants, landmark_figure, nis_figure
 from wayfix.report.page import Page
@@ -218,7 +219,7 @@ def landmarks(
         summary["doubts"].append(f"the robot is seldom placed to within {NEAR:g} m")
     if reference is None and log.truth and ((t >= log.truth.t.min()) & (t <= log.truth.t.max())).any():
         reference = log.truth
-    errors = None if reference is None else compare(Trajectory(t, fix.poses), reference)
+    errors = None if reference is None else compare_found(Trajectory(t, fix.poses), fix.status == LOST, reference)
     if errors:
         order = np.argsort(t, kind="stable")
         rows = order[np.searchsorted(t[order], errors.t)]
@@ -232,7 +233,7 @@ def landmarks(
 def _failures(t: Array, fix: LandmarkTrack) -> list[dict[str, float]]:
     """The stretches that are not `tracking`, and in which odometry had at some time likelier failed than not."""
     order = np.argsort(t, kind="stable")
-    spans = [order[rows] for rows in runs_of(fix.status[order] != TRACKING)]
+    spans = [order[first:stop] for first, stop in runs_of(fix.status[order] != TRACKING)]
     return [{"from": float(t[rows[0]]), "to": float(t[rows[-1]])} for rows in spans if fix.failed[rows].max() > 0.5]
 
 

@@ -17,6 +17,7 @@ from wayfix.landmark_localization.drive import Drive
 from wayfix.models.landmark import SIGHTING, mounted_sighting, velocity_motion
 from wayfix.models.model import Motion, Sensor
 from wayfix.models.odometry import OdometryModel, calibrated, step_variances
+from wayfix.numerics.series import runs_of
 from wayfix.typedefs import Array
 
 CLUTTER = 0.01
@@ -68,19 +69,30 @@ def localize(drive: Drive, times: Array, robot: SimpleNamespace, seed: int = 0) 
         poses, covariances = _carried(drive, poses, covariances, (known, wanted), robot)
     covariances += robot.lasting_std**2 * np.diag([1.0, 1.0, 0.0])
     fits = run.nis[seen], run.degrees[seen], run.weight[seen]
-    status = _status(chances, covariances[:, 0, 0] + covariances[:, 1, 1], robot)
+    status = _status(chances, covariances, robot)
     return LandmarkTrack(poses, covariances, failed, status, *fits, float(run.log_likelihood))
 
 
-def _status(chances: Array, mean_squares: Array, robot: SimpleNamespace) -> Array:
+def _status(chances: Array, covariances: Array, robot: SimpleNamespace) -> Array:
     """A pose is lost when sightings contradict the odometry, and do not place the robot.
 
     What passes for slip may be one wrong sighting that persists, and the pose then strays for as long as that does.
     """
-    strayed = 2 * (SLIP_SHARE * robot.slip_std) ** 2 * USUAL_MEMORY
-    near, near_if_slipping = (-np.expm1(-(NEAR**2) / (mean_squares + more).clip(1e-12)) for more in (0.0, strayed))
+    strayed = (SLIP_SHARE * robot.slip_std) ** 2 * USUAL_MEMORY
+    near, near_if_slipping = (chance_near(covariances, more) for more in (0.0, strayed))
     tracking = chances[:, WORKING] * near + chances[:, SLIPPING] * near_if_slipping >= SURE
     return np.select([tracking, chances[:, FAILED] * (1 - near) > 0.5], [TRACKING, LOST], UNCERTAIN)
+
+
+def chance_near(covariances: Array, more: float = 0.0) -> Array:
+    """That each position's error is under NEAR, with `more` variance along every axis.
+
+    A whitened error has a uniform direction and a Rayleigh length. The mean over directions is by the midpoint rule.
+    """
+    xx, xy, yy = covariances[:, 0, 0], covariances[:, 0, 1], covariances[:, 1, 1]
+    angles = np.linspace(0, np.pi, 9)[1::2, None]
+    variances = (xx + yy) / 2 + more + np.cos(angles) * np.hypot((xx - yy) / 2, xy)
+    return 1 - np.exp(-(NEAR**2) / 2 / variances.clip(1e-12)).mean(axis=0)
 
 
 def _replace_by_particles(
@@ -92,8 +104,8 @@ def _replace_by_particles(
     slow, so its mean is carried between coarse steps.
     """
     order, (poses, covariances) = np.argsort(times, kind="stable"), beliefs
-    for span in runs_of(working[order]):
-        own, first = order[span], span.start
+    for first, stop in runs_of(working[order]):
+        own = order[first:stop]
         began, start = (times[own[0]], Gaussian(poses[own[0]], covariances[own[0]])) if first else (0.0, drive.start)
         part, t, timed = drive.part(began, times[own[-1]], start), times[own] - began, robot
         if first:  # this start holds on the sightings' clock, so move the odometry there
@@ -104,11 +116,6 @@ def _replace_by_particles(
         run = cloud.run(*_sources(part, coarse, timed), at=coarse, smooth=robot.smooth)
         rows = np.searchsorted(run.t, t, "right") - 1
         poses[own], covariances[own] = _carried(part, run.mean[rows], run.covariance[rows], (run.t[rows], t), timed)
-
-
-def runs_of(holds: Array) -> list[slice]:
-    """The stretches in which a condition holds."""
-    return [slice(*ends) for ends in np.flatnonzero(np.diff(holds, prepend=False, append=False)).reshape(-1, 2)]
 
 
 def _carried(
