@@ -36,3 +36,10 @@ def test_a_wide_map_is_no_taller_than_it_needs(open_report, tmp_path):
     Page("Maps").figures(wide).figures(square).figures(wide, wide).save(tmp_path / "page.html")
     heights = [plot.bounding_box()["height"] for plot in open_report(tmp_path / "page.html").locator(".plot").all()]
     assert heights[0] < 400 and heights[1:] == [640] * 3
+
+
+def test_thinning_keeps_a_spike_beside_a_gap_and_at_the_very_end():
+    y = np.zeros(10 * MAX_POINTS + 7)
+    y[1000], y[1001], y[-2] = np.nan, 5, 7
+    drawn = Figure("").line(np.arange(len(y)), y).traces[0]["y"]
+    assert {5, 7} <= set(drawn) and np.isnan(drawn).any()

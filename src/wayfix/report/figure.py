@@ -53,9 +53,11 @@ def _thinned(x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
     if len(y) <= MAX_POINTS:
         return x, y
     stride = -(-2 * len(y) // MAX_POINTS)
-    starts = np.arange(0, len(y) - stride + 1, stride)
-    stretches = y[: len(starts) * stride].reshape(-1, stride)
-    keep = np.unique(np.concatenate([[0, len(y) - 1], starts + stretches.argmin(1), starts + stretches.argmax(1)]))
+    stretches = np.pad(y, (0, -len(y) % stride), "edge").reshape(-1, stride)
+    gaps = np.isnan(stretches)
+    lowest, highest = np.where(gaps, np.inf, stretches).argmin(1), np.where(gaps, -np.inf, stretches).argmax(1)
+    picked = np.arange(0, len(y), stride) + np.array([lowest, highest, np.where(gaps.any(1), gaps.argmax(1), lowest)])
+    keep = np.unique(np.append(picked, [0, len(y) - 1]))
     return x[keep], y[keep]
 
 

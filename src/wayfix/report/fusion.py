@@ -60,7 +60,13 @@ def _broken(track: FusedTrack, *columns: Array) -> list[Array]:
     return [np.append(column, np.nan)[rows] for column in columns]
 
 
-def track_figure(track: FusedTrack, fixes: Array, rejected: Array, reference: Trajectory | None) -> Figure:
+def track_figure(
+    track: FusedTrack,
+    fixes: Array,
+    rejected: Array,
+    reference: Trajectory | None,
+    outages: Sequence[Mapping[str, float]] = (),
+) -> Figure:
     """The ground from above, framed on the fused track."""
     figure = Figure("Track", *(("east [m]", "north [m]") if track.frame else ("x [m]", "y [m]")), equal=True)
     east, north = _broken(track, *track.poses.T[:2])
@@ -74,8 +80,8 @@ def track_figure(track: FusedTrack, fixes: Array, rejected: Array, reference: Tr
         x, y, _ = reference.poses[:: len(reference) // MOST_POINTS + 1].T
         figure.line(x, y, "reference", REFERENCE)
     figure.line(east, north, "fused", ESTIMATE, width=2)
-    usual = np.median(track.gps_age)
-    if len(fixes) and (alone := track.gps_age > max(2.0, 10 * usual if usual < 5 else 0)).any():
+    if outages:
+        alone = np.searchsorted([gap[edge] for gap in outages for edge in ("start", "end")], track.t) % 2 == 1
         figure.line(
             _broken(track, np.where(alone, track.poses[:, 0], np.nan))[0], north, "without fixes", PURPLE, width=3
         )
@@ -231,7 +237,9 @@ def fusion_page(summary: Mapping[str, Any], run: FusedRun, streets: tuple[Array,
         reckoned = (
             "" if track.dead_reckoning is None else "Dead reckoning is what the wheels and gyro give uncorrected."
         )
-        page.heading("Track").figures(track_figure(track, run.fixes, run.rejected, run.reference), caption=reckoned)
+        page.heading("Track").figures(
+            track_figure(track, run.fixes, run.rejected, run.reference, summary.get("outages", ())), caption=reckoned
+        )
     if streets:
         credit = "Map: OpenFreeMap, © OpenMapTiles, with data © OpenStreetMap contributors."
         page.figures(_street_figure(track, *streets), caption=credit)

@@ -7,10 +7,14 @@ from wayfix.localization.run import LocalizationRun
 from wayfix.report.words import share
 
 
+def mostly_unsure(tracking: float) -> bool:
+    return tracking < 1 - tracking
+
+
 def verdict(summary: Mapping[str, Any]) -> str:
     tracking, uncertain, lost = summary["tracking"], summary["uncertain"], summary["lost"]
     shares = f"{share(tracking)} of scans tracking, {share(uncertain)} uncertain, {share(lost)} lost."
-    if tracking < 0.5:
+    if mostly_unsure(tracking):
         return f"The robot was mostly {'lost' if lost > uncertain else 'unsure of its place'}: {shares}"
     doubts = ", and ".join(summary["doubts"])
     if doubts:

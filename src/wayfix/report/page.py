@@ -11,6 +11,7 @@ import numpy as np
 import orjson
 from numpy.typing import ArrayLike
 
+from wayfix.errors import InputError
 from wayfix.report.figure import Figure
 
 
@@ -75,13 +76,11 @@ class Page:
                 page.blocks.append(block)
         return page
 
-    def extend(self, other: "Page") -> Self:
-        """Append another page's content."""
-        self.blocks += other.blocks
-        return self
-
     def main_figure(self) -> Figure:
-        return next(block["figures"][0] for block in self.blocks if block["kind"] == "figures")
+        for block in self.blocks:
+            if block["kind"] == "figures":
+                return block["figures"][0]
+        raise InputError("this result has no figure: its report holds only words and tables")
 
     def save(self, path: Path) -> None:
         path.write_text(self.html(), encoding="utf-8", errors="replace")

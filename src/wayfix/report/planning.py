@@ -1,6 +1,7 @@
 """Pictures of fields, roadmaps and routes."""
 
 from collections.abc import Mapping
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from wayfix.maps.grid import OccupancyGrid
 from wayfix.planning.field import BLIND, LOCALIZES, NO_ROOM, ONE_WAY, Field
 from wayfix.planning.robot import Robot
 from wayfix.planning.route import Route
-from wayfix.report.figure import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Figure, faded, map_figure
+from wayfix.report.figure import BLACK, BLUE, GREEN, GREY, MAX_POINTS, ORANGE, PURPLE, RED, Figure, faded, map_figure
 from wayfix.report.frames import xy
 from wayfix.report.page import Page
 from wayfix.report.route_words import defaults_used, is_safe, label, robot_lines
@@ -50,7 +51,7 @@ def kind_figure(grid: OccupancyGrid, field: Field) -> Figure:
     _layer(figure, field, kinds, "", colorscale=scale, zmin=-0.5, zmax=2.5, showscale=False, hoverinfo="skip")
     for name, colour in KINDS.values():
         figure.points([np.nan], [np.nan], name, colour, size=14, symbol="square")
-    every = max(1, max(field.kind.shape) // 70)
+    every = -(-max(field.kind.shape) // isqrt(MAX_POINTS // 3))  # three points a stroke, so none is thinned
     rows, columns = (every * index for index in np.nonzero(field.kind[::every, ::every] == ONE_WAY))
     centres, angles = np.column_stack([field.x[columns], field.y[rows]]), field.weak_direction[rows, columns]
     half = 0.35 * every * np.ptp(field.x[:2]) * np.column_stack([np.cos(angles), np.sin(angles)])
