@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from os import PathLike
 from pathlib import Path
@@ -51,6 +51,8 @@ class Result(ABC):
     """As resolved: passing them back repeats the run exactly."""
     inputs: tuple[Path, ...] = ()
     """The files that the job read, which `save` never overwrites."""
+    _data_files: tuple[Path, ...] | None = field(default=None, init=False)
+    """Those that the report names. Settings are left out, so that a run from the saved ones gives the same page."""
 
     @property
     @abstractmethod
@@ -80,7 +82,8 @@ class Result(ABC):
         """The page of report.html, which opens with the verdict and the warnings."""
         self.conclude()
         page = self.page().conclude(self.summary["verdict"], self.summary["trusted"], self.summary["warnings"])
-        names = ", ".join(dict.fromkeys(path.name for path in self.inputs))
+        files = self.inputs if self._data_files is None else self._data_files
+        names = ", ".join(dict.fromkeys(path.name for path in files))
         page.footer = f"Made by wayfix {__version__}" + (f" from {shorten(names, FOOTER_LETTERS)}." if names else ".")
         return page
 
@@ -119,6 +122,7 @@ def concluded(job: Callable[P, R]) -> Callable[P, R]:
         with collected_warnings() as warnings:
             result = job(*arguments, **options)
         result.conclude(warnings)
+        result._data_files = tuple(path for path in result.inputs if path not in paths_among(options.get("settings")))
         return result
 
     return run
