@@ -34,9 +34,10 @@ class Space:
     def __init__(
         self, names: int | str | Iterable[str], angles: str | Iterable[str] = (), rotations: str | Iterable[str] = ()
     ) -> None:
-        if isinstance(names, int):
-            within_limit("components of a space", names, MAX_COMPONENTS)
-        self.names = tuple(f"x{i}" for i in range(names)) if isinstance(names, int) else _words(names)
+        if isinstance(names, int | np.integer):
+            within_limit("components of a space", int(names), MAX_COMPONENTS)
+            names = [f"x{i}" for i in range(names)]
+        self.names = _words(names)
         """The components' names, a rotation's once."""
         self._angle_names, self._rotation_names = _words(angles), _words(rotations)
         if not self.names or len(set(self.names)) < len(self.names):
