@@ -77,3 +77,10 @@ def test_the_map_s_origin_is_honoured():
 def test_bad_places_are_named(goal, start, message):
     with pytest.raises(InputError, match=message):
         Navigation(room(), goal, start=start)
+
+
+@pytest.mark.parametrize(("horizon", "value"), [(None, 2), (2, 1.5)])
+def test_the_first_state_is_seen_too(horizon, value):
+    result = solve(MDP([np.eye(2)] * 2, np.eye(2), 0.5), horizon=horizon, runs=100)
+    found = result.lower_bound, result.summary["simulated"]["mean"], result.policy.value()
+    assert found == pytest.approx([value] * 3, abs=2e-3)

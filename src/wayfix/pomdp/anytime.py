@@ -78,7 +78,7 @@ class Anytime(Solver):
         sides = [self._raise_lower(below), self._reduce_upper(above)]
         below.meter[0] = above.meter[0] = meter[0]
         while self.upper - self.lower > self.precision:
-            self._share_news(below, above)
+            self._exchange_bounds(below, above)
             if below.is_proving and not below.proof_work:  # until the first proof ends, there is no policy to save
                 above.meter["work"] = self.allowed
             ended = in_threads(lambda side: next(side, True), sides, self.threads)
@@ -144,7 +144,7 @@ class Anytime(Solver):
             new_workspace(tables, blocks), rows_of(starts), model.vector_length, initial, lower_random
         )
 
-    def _share_news(self, below: LowerBound, above: UpperBound) -> None:
+    def _exchange_bounds(self, below: LowerBound, above: UpperBound) -> None:
         """Between rounds, tell each side of the other, and set tolerances in proportion to the gap that is left."""
         estimates = below.at_starts()[1]
         self.open_gap = float(above.start_values.sum() - estimates.sum())

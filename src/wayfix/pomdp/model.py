@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from wayfix.errors import InputError, within_limit
+from wayfix.numerics.arrays import as_numbers
 from wayfix.pomdp.variables import Factoring
 from wayfix.typedefs import Array
 
@@ -51,7 +52,7 @@ def stochastic(rows: sparse.csr_array, describe: Callable[[int], str]) -> sparse
 
 def distribution(given: ArrayLike, states: int, what: str) -> Array:
     """`given` as probabilities (states,) that sum to 1."""
-    values = _numbers(given, what)
+    values = as_numbers(given, what)
     if values.shape != (states,):
         raise InputError(f"{what} must have shape ({states},), not {values.shape}")
     return np.asarray(stochastic(sparse.csr_array(values[None]), lambda _: what).toarray()[0])
@@ -103,7 +104,7 @@ class MDP:
             raise InputError(f"discount must be from 0 to 1, not {discount}")
         self.discount, self.cost = float(discount), cost
         self.start = np.full(states, 1 / states) if start is None else distribution(start, states, "start")
-        given = _numbers(rewards, "rewards")
+        given = as_numbers(rewards, "rewards")
         if given.shape == (actions, states, states):
             given = self.transitions.multiply(given.reshape(-1, states)).sum(1).reshape(actions, states).T
         if given.shape != (states, actions):
@@ -194,17 +195,13 @@ def joint_sensor(model: POMDP) -> sparse.csr_array:
 
 
 def start_beliefs(model: MDP) -> sparse.csr_array:
-    """A row for each value of the observed variables that the start allows: its belief, times its probability."""
-    states = np.flatnonzero(model.start)
-    first = np.flatnonzero(np.diff(states // model.vector_length, prepend=-1, append=model.states))
+    """A row for each value of the observed variables that the start allows: its belief, times its probability.
+
+    In an MDP, the whole state is observed.
+    """
+    states, hidden = np.flatnonzero(model.start), model.vector_length if isinstance(model, POMDP) else 1
+    first = np.flatnonzero(np.diff(states // hidden, prepend=-1, append=model.states))
     return sparse.csr_array((model.start[states], states, first), (len(first) - 1, model.states))
-
-
-def _numbers(given: ArrayLike, what: str) -> Array:
-    try:
-        return np.asarray(given, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError(f"{what} must be an array of numbers") from None
 
 
 def _stacked(matrices: Matrices, what: str) -> sparse.csr_array:

@@ -89,8 +89,11 @@ class Policy:
         return choices[0][0]
 
     def value(self, belief: ArrayLike | None = None) -> float:
-        """The highest vector's value now, or at another `belief`; its mean, if the observed variables are uncertain."""
-        return sum(value for _, value in self._choices(belief))
+        """The highest vector's value now, or at another `belief`; its mean, if what is observed is uncertain."""
+        if isinstance(self.model, POMDP):
+            return sum(value for _, value in self._choices(belief))
+        states, weights = self._belief if belief is None else self._sparse(belief)
+        return float(self._stages[self._stage_number()].vectors[:, states].max(axis=0) @ weights)
 
     def update(self, action: Choice, observation: Choice | None = None, *, observed: Choice | None = None) -> None:
         """Carry the belief through an action and its observation: each a name, a number, or a value by variable.
@@ -181,11 +184,14 @@ class Policy:
         assert self.model.variables
         return " and ".join(variable.name for variable in self.model.variables.observed.variables)
 
-    def _choices(self, belief: ArrayLike | None) -> list[tuple[int, float]]:
-        """The best vector's action and value, for each value of the observed variables that the belief allows."""
+    def _stage_number(self) -> int:
         if self.finite and self.step >= len(self.stages):
             raise InputError(f"the policy's {len(self.stages)} steps are over; reset() begins again")
-        step, (states, weights) = self.step * self.finite, self._belief if belief is None else self._sparse(belief)
+        return self.step * self.finite
+
+    def _choices(self, belief: ArrayLike | None) -> list[tuple[int, float]]:
+        """The best vector's action and value, for each value of the observed variables that the belief allows."""
+        step, (states, weights) = self._stage_number(), self._belief if belief is None else self._sparse(belief)
         scores, hidden = np.empty(len(self._stages[step].actions)), self.model.vector_length
         # Only a belief that was given can have several, and its states are in order.
         if self._observed_values == 1 or states[0] // hidden == states[-1] // hidden:
