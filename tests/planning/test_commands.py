@@ -181,6 +181,26 @@ def test_survey_names_what_is_wrong_with_a_lane(room):
             wayfix.survey(room, route=lane)
 
 
+@pytest.mark.parametrize("jitter", [0, 0.01])
+def test_a_quadrotor_s_lane_keeps_its_turns_on_the_spot(room, jitter):
+    lane = [(-3, 3.5, 0), (0, 3.5, 0), (0, 3.5 + jitter, 1), (jitter, 3.5, 2), (5, 3.5, 2)]
+    poses = wayfix.survey(room, route=lane, vehicle="quadrotor", spacing=1).route.poses
+    assert poses[poses[:, 0] < -0.1, 2] == pytest.approx(0) and poses[poses[:, 0] > 0.1, 2] == pytest.approx(2)
+    assert poses[np.abs(poses[:, 0]) < 0.1] == pytest.approx(np.array([(0, 3.5, yaw) for yaw in range(3)]))
+
+
+def test_a_quadrotor_that_turns_in_a_corridor_needs_no_more_room_for_it():
+    grid, options = draw_world((1.1, 30), []), {"vehicle": "quadrotor", "fov_deg": 360, "spacing": 0.5}
+    for turn in [], [(0.55, 15, 1)]:
+        assert wayfix.survey(grid, route=[(0.55, 8, 0), (0.55, 15, 0), *turn], **options).route.safe
+
+
+def test_each_seed_of_the_quadrotor_study_has_its_own_roadmaps():
+    options = {"nodes": 10, "trials": 1, "hover": 1, "few_nodes": [8], "roadmaps": 2, "priors": 1}
+    first, second = (wayfix.demo("quadrotor", options, seed=seed).summary["sampling"] for seed in (0, 1))
+    assert first["uniform"] != second["uniform"]
+
+
 def test_quadrotor_study(command, open_report):
     assert command("demo", "quadrotor", "--out", "a").code == 0
     figures = summary("a")

@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import dijkstra
 import wayfix
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.planning.free_space import FreeSpace
+from wayfix.planning.refining import refined
 from wayfix.planning.roadmap import Roadmap
 from wayfix.planning.robot import Robot
 from wayfix.planning.route import route_through
@@ -124,3 +125,31 @@ def test_a_quadrotor_looks_at_the_wall_that_a_wheeled_robot_passes():
     assert wheeled.poses[:, 2] == pytest.approx(np.pi / 2)
     assert (np.cos(quadrotor.poses[:, 2]) < -0.5).all()
     assert quadrotor.std.max() < 0.3 * wheeled.std.max()
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("end", [0, 1])
+def test_the_search_counts_the_turns_at_the_ends(side, end):
+    """Of two ways that mirror each other, the surer needs no turn."""
+    robot = Robot(draw_world((24, 24), []), resolve({"motion": {"turn_std": 0.1, "turn_slip_std": 0.1}}))
+    nodes = np.array([[10.0, 12, 0], [11, 13, 0], [11, 11, 0], [12, 12, 0]])
+    graph = Graph(nodes, robot.edges(nodes, np.array([[0, 1], [0, 2], [1, 3], [2, 3]])), robot.space.turns(nodes))
+    yaws = (np.nan, -side * np.pi / 4) if end else (side * np.pi / 4, np.nan)
+    for objective in "goal", "worst":
+        assert nodes[best_path(robot, graph, (0, 3), Query(objective, robot.prior(), yaws))[1], 1] == 12 + side
+
+
+def test_gaps_are_not_overstated_on_a_fine_map():
+    space = FreeSpace(OccupancyGrid(np.zeros((500, 700), bool), 0.002), 0.3, horizon=0.5)
+    middle = np.array([[0.7, 0.5]])
+    gap, ahead = space.clearances(middle, middle, np.zeros(1))
+    assert 0 < gap[0] <= 0.2
+    assert ahead[0] == pytest.approx(0.4, abs=0.005)
+
+
+@pytest.mark.parametrize("room", [0, 0.35])
+def test_a_cramped_route_is_moved_off_the_wall_whatever_room_it_prefers(room):
+    robot = Robot(draw_world((8, 5), [(3.8, 0, 4.2, 2)]), resolve({"planner": {"room": room}}))
+    path, query = np.array([[2.0, 2.27, 0], [6, 2.27, 0]]), Query("safe", robot.prior())
+    assert not route_through(robot, path).safe
+    assert refined(robot, path, query).safe

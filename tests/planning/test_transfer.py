@@ -4,9 +4,11 @@ from filterpy.kalman import MerweScaledSigmaPoints, UnscentedKalmanFilter
 from scipy.spatial.transform import Rotation
 
 import wayfix
+from wayfix.geometry.se2 import transform
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.planning.robot import Robot
-from wayfix.planning.route import route_through
+from wayfix.planning.route import route_for, route_through
+from wayfix.planning.search import Query
 from wayfix.planning.transfer import carry, fold
 from wayfix.settings.file import resolve
 from wayfix.sim.robot import odometry_along
@@ -162,3 +164,40 @@ def test_a_map_moved_and_turned_gives_the_same_covariances():
     here = route_through(robot_on(grid), nodes)
     there = route_through(robot_on(OccupancyGrid(grid.cells, 0.05, origin)), nodes @ turn.T + origin)
     assert there.covariances[-1] == pytest.approx(turn @ here.covariances[-1] @ turn.T, rel=0.02, abs=2e-6)
+
+
+def test_the_turns_at_a_route_s_ends_add_their_noise():
+    robot = Robot(draw_world((22, 22), []), resolve({"motion": {"turn_std": 0.1, "turn_slip_std": 0.02}}))
+    leg = np.array([[10.0, 10, 0], [12, 10, 0]])
+    plain, first, last = (
+        route_for(robot, leg, Query("safe", robot.prior(), yaws)).covariances
+        for yaws in [(np.nan, np.nan), (1.5, np.nan), (np.nan, -1.5)]
+    )
+    noise, jacobian = 1.5 * np.diag([0.02, 0.02, 0.1]) ** 2, np.array([[1, 0, 0], [0, 1, 2], [0, 0, 1]])
+    assert np.array_equal(first[0], plain[0]) and np.array_equal(last[:-1], plain[:-1])
+    assert first[-1] - plain[-1] == pytest.approx(jacobian @ noise @ jacobian.T)
+    assert last[-1] - plain[-1] == pytest.approx(noise)
+
+
+def sees(grid, landmark, places):
+    sensor = robot_on(grid, [landmark], fov_deg=360).sensor
+    return np.isin(range(len(places)), sensor.visible(np.column_stack([places, np.zeros(len(places))]))[0]).tolist()
+
+
+@pytest.mark.parametrize("cells", [1, 2, 6])
+@pytest.mark.parametrize("depth", [-0.04, 0, 0.02])
+@pytest.mark.parametrize("origin", [(0, 0, 0), (500, -40, 2.0)])
+def test_a_landmark_on_a_wall_is_seen_from_its_own_side_alone(cells, depth, origin):
+    walls = np.zeros((120, 160), bool)
+    walls[:, 80 : 80 + cells] = True
+    landmark, *places = np.column_stack(
+        transform(origin, *np.array([(4 + depth, 3), (2, 3), (3, 5), (6, 3), (5, 2)]).T)
+    )
+    assert sees(OccupancyGrid(walls, 0.05, origin), landmark, places) == [True, True, False, False]
+
+
+@pytest.mark.parametrize("landmark", [(4.075, 3.075), (4.06, 3.09)])
+def test_a_landmark_in_a_post_is_seen_from_all_round(landmark):
+    walls, around = np.zeros((120, 160), bool), np.linspace(0, 6, 20)
+    walls[60:63, 80:83] = True
+    assert all(sees(OccupancyGrid(walls, 0.05), landmark, np.column_stack([4 + np.cos(around), 3 + np.sin(around)])))

@@ -42,7 +42,7 @@ class PlanResult(Result):
     """
 
     routes: dict[str, Route]
-    """By objective: the one asked for, then `shortest`. A route under `safe` may not be; ask its own `safe`."""
+    """By objective: the one asked for, then `shortest`. The name `safe` is no verdict; `summary["safe"]` is."""
     trials: dict[str, Trials]
     """The simulated drives of each, if any."""
     roadmap: RoutePlanner

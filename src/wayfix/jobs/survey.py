@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from wayfix.core.scans import LaserLog
 from wayfix.errors import InputError
+from wayfix.geometry.se2 import wrap
 from wayfix.io.results import FORMAT_VERSION
 from wayfix.io.routes import read_lane, write_route
 from wayfix.jobs.planning_inputs import SECTIONS, LoadedRobot, RobotOptions, StatedSettings
@@ -18,6 +19,7 @@ from wayfix.jobs.result import Result, concluded, paths_among
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.numerics.arrays import as_numbers
 from wayfix.planning.field import BLIND, LOCALIZES, NO_ROOM, ONE_WAY, Field, survey_field
+from wayfix.planning.free_space import extent
 from wayfix.planning.robot import Robot
 from wayfix.planning.route import Route, route_through
 from wayfix.planning.sampling import nodes_at
@@ -30,7 +32,8 @@ from wayfix.settings.file import SettingsSource, resolve
 from wayfix.typedefs import Array, FilePath
 
 SHARES = {"localizes": LOCALIZES, "one_direction": ONE_WAY, "blind": BLIND}
-JITTER = 0.1  # metres
+JITTER = 0.1  # metres by which a recorded place may waver
+YAW_JITTER = 0.05  # radians, likewise
 ENOUGH = 0.9  # the share of the floor on which a sensor must localize
 
 
@@ -170,15 +173,17 @@ def _lane_nodes(robot: Robot, source: FilePath | ArrayLike) -> Array:
     if rows.ndim != 2 or rows.shape[1] not in (2, 3):
         raise InputError(f"{name} must be rows of x and y, or of x, y and yaw, not of shape {rows.shape}")
     if (outside := np.flatnonzero(~robot.grid.contains(*rows[:, :2].T))).size:
-        raise InputError(
-            f"{name}: point {outside[0] + 1}, {rows[outside[0], 0]:g},{rows[outside[0], 1]:g}, is off the map"
-        )
+        point = f"point {outside[0] + 1}, {rows[outside[0], 0]:g},{rows[outside[0], 1]:g},"
+        raise InputError(f"{name}: {point} is off the map, which spans {extent(robot.grid)}")
     # A recorded track jitters, most of all at rest, and the way between near points is no heading.
-    kept, points, least = [0], rows[:, :2].tolist(), min(robot.spacing / 2, JITTER)
-    for i, (x, y) in enumerate(points):
-        apart = np.hypot(x - points[kept[-1]][0], y - points[kept[-1]][1])
-        if apart >= least or (apart > least / 4 and i == len(points) - 1):
-            kept.append(i)
+    points, least = rows.tolist(), min(robot.spacing / 2, JITTER)
+    kept, has_yaws = points[:1], rows.shape[1] == 3
+    for point in points:
+        apart = np.hypot(point[0] - kept[-1][0], point[1] - kept[-1][1])
+        if apart >= least or (apart > least / 4 and point is points[-1]):
+            kept.append(point)
+        elif has_yaws and not robot.wheeled and abs(wrap(point[2] - kept[-1][2])) >= YAW_JITTER:
+            kept.append([*kept[-1][:2], point[2]])  # a turn on the spot
     if len(kept) < 2:
         raise InputError(f"{name}: a lane needs at least two different points")
-    return rows[kept] if rows.shape[1] == 3 else nodes_at(robot, rows[kept])
+    return np.array(kept) if has_yaws else nodes_at(robot, np.array(kept))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wayfix.errors import InputError, way_out
+from wayfix.geometry.polyline import leg_lengths
 from wayfix.planning.cell_guide import Tolls
 from wayfix.planning.guide import guide
 from wayfix.planning.refining import is_cramped, refined
@@ -84,11 +85,13 @@ class RoutePlanner:
     def _second_try(self, trip: Trip, chain: Array, query: Query, route: Route) -> Route:
         """A safe route that the search could not see: only refining would have made it so, or no guide went there."""
         robot, other = self.robot, route
-        is_detour = route.length > DETOUR * np.hypot(*np.diff(chain[:, :2], axis=0).T).sum()
+        is_detour = route.length > DETOUR * leg_lengths(chain).sum()
         if is_cramped(robot, route) and not route.unsafe[[1, -1]].any():
+            # Every route shares the ends, but a narrow place between them may have a wider way round.
             needed = (route.gaps.clip(LEAST_GAP) * route.risks)[route.unsafe].max()
             other = refined(robot, self._chain(trip, Tolls(robot.planner.room, needed)), query)
         elif is_detour and is_cramped(robot, route_for(robot, chain, query)):
+            # The search went round a guide that was only a little too near a wall, which refining may mend.
             other = refined(robot, chain, query)
         return other if other.safe and (not route.safe or other.length < route.length) else route
 
@@ -115,7 +118,7 @@ class RoutePlanner:
             pairs = self.roadmap.links(places, np.arange(2), 2)
             along = first + robot.space.drivable(places, np.array([[0, 1]]), robot.planner.margin)
         else:
-            stretches = np.hypot(*np.diff(places, axis=0).T).cumsum() // LINK_EVERY
+            stretches = leg_lengths(places).cumsum() // LINK_EVERY
             tied = np.union1d(np.flatnonzero(np.diff(stretches, prepend=0)) + 1, [0, len(chain) - 1])
             pairs = self.roadmap.links(places, tied, 1)
             along = np.column_stack([np.arange(first, last), np.arange(first, last) + 1])

@@ -15,8 +15,8 @@ from wayfix.typedefs import Array
 
 SPACING = 0.5  # metres between a guide's points
 BLOCK = 0.2  # metres along a side of the blocks of a rough search
-WARINESS = 1000  # metres of detour that are worth one metre with none of a gap that is needed
-EAGERNESS = 1.01  # weighs the way that is left, so that of many equal ways A* follows one to its end
+GAP_PENALTY = 1000  # metres of detour that are worth one metre with none of a gap that is needed
+HEURISTIC_WEIGHT = 1.01  # just over 1, so that of many equal ways A* follows one to its end
 DIAGONAL = np.sqrt(2)
 
 
@@ -31,7 +31,7 @@ class Tolls(NamedTuple):
     def at(self, gaps: Array) -> Array:
         """What a metre costs at each gap."""
         near = crowding(gaps, self.room) + 4 * crowding(gaps, self.room / 2)
-        return 1 + near + WARINESS * np.sqrt(crowding(gaps, self.needed)) * (self.needed > 0)
+        return 1 + near + GAP_PENALTY * np.sqrt(crowding(gaps, self.needed)) * (self.needed > 0)
 
 
 def cell_path(space: FreeSpace, cells: Array, ends: Array, tolls: Tolls) -> tuple[Array, Array]:
@@ -140,5 +140,5 @@ def _search(flood: _Flood, source: int, target: int) -> int:
                 came_from[i, j], costs[i, j] = way + 1, further
                 rise, run = abs(i - goal_row), abs(j - goal_column)
                 octile = max(rise, run) + (DIAGONAL - 1) * min(rise, run)
-                push(heap, further + EAGERNESS * octile, 0.0, i * columns + j)
+                push(heap, further + HEURISTIC_WEIGHT * octile, 0.0, i * columns + j)
     return 0

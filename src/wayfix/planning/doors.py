@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wayfix.geometry.polyline import leg_lengths
 from wayfix.maps.raycast import RayCaster
 from wayfix.planning.cell_guide import Tolls, cell_path
 from wayfix.planning.free_space import FreeSpace
@@ -57,7 +58,7 @@ def closed_shortcut(space: FreeSpace, trip: Trip, length: float) -> Door | None:
     Only gaps of over half its width count, since no one expects it to use the cracks between furniture.
     """
     points = cell_path(space, _open_cells(space, trip, -space.footprint.width / 4), trip.points, Tolls())[0]
-    if not 0 < np.hypot(*np.diff(points, axis=0).T).sum() < length:
+    if not 0 < leg_lengths(points).sum() < length:
         return None
     door = narrowest(space, points)
     return door if door.width <= space.footprint.width else None

@@ -15,7 +15,7 @@ from wayfix.planning.turns import Turns
 from wayfix.typedefs import Array
 
 MAX_REACH = 180  # cells, as `squared_distance` allows
-MAX_RADIUS = MAX_REACH - 10
+MAX_RADIUS = MAX_REACH - 10  # cells, so that some gap is left to measure
 INSIDE = 0.49  # cells from a cell's centre, within which rounding cannot move a point into the next
 HEADINGS = 64  # that are tried where none is given
 BATCH = 4096  # cells that are tried at a time for a place to stand
@@ -25,7 +25,7 @@ class FreeSpace:
     """The cells in which the centre of a robot may be anywhere. Unknown and kept-out cells count as walls.
 
     A *gap* is the distance from the robot's edge to the nearest wall, in metres. Gaps are measured out to `horizon`,
-    and are never overstated.
+    or to MAX_REACH from its centre if that is less, and are never overstated.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class FreeSpace:
         self.squared = squared_distance(grown, reach)
         self.gap_of = np.sqrt(np.arange(reach**2 + 1)) * grid.resolution - radius + 1e-9
         """The gap that each value of `squared` stands for."""
-        self.gap_of[-1] = max(self.gap_of[-1], horizon)
+        self._sight = max(self.gap_of[-1], horizon)
         self.fits = self.with_gap(0.0)
 
     @cached_property
@@ -97,7 +97,7 @@ class FreeSpace:
 
     def clearances(self, starts: Array, ends: Array, headings: Array) -> tuple[Array, Array]:
         """For straight steps along `headings`: the least gap on each, and the free way ahead after it."""
-        return self.gaps(starts, ends), self._caster.ranges(ends[:, 0], ends[:, 1], headings, self.gap_of[-1])
+        return self.gaps(starts, ends), self._caster.ranges(ends[:, 0], ends[:, 1], headings, self._sight)
 
     def drivable(self, points: Array, pairs: Array, margin: float) -> Array:
         """The pairs whose line is free, and comes within the margin of a wall no further than its ends do."""
@@ -118,8 +118,7 @@ class FreeSpace:
         grid, (x, y) = self.grid, point
         cell = grid.cell_of(x, y)
         if not grid.contains(x, y):
-            left, bottom, right, top = grid.bounds()
-            cause = f"is off the map, which spans x from {left:.2f} to {right:.2f} and y from {bottom:.2f} to {top:.2f}"
+            cause = f"is off the map, which spans {extent(grid)}"
         elif self.stands(point[None], yaw)[0]:
             return
         elif grid.occupied[cell]:
@@ -145,6 +144,12 @@ class FreeSpace:
             if len(free := batch[self.stands(batch, yaw)]):
                 return f"the nearest free point is {free[0, 0]:.3f},{free[0, 1]:.3f}"
         return "the robot fits nowhere"
+
+
+def extent(grid: OccupancyGrid) -> str:
+    """A map's bounds, for an error about a place that is off it."""
+    left, bottom, right, top = grid.bounds()
+    return f"x from {left:.2f} to {right:.2f} and y from {bottom:.2f} to {top:.2f}"
 
 
 def with_reversed(pairs: Array) -> Array:

@@ -5,20 +5,22 @@ from numpy.typing import ArrayLike
 
 from wayfix.errors import InputError, within_limit
 from wayfix.filters.kalman.filter import jacobians
-from wayfix.geometry.se2 import compose, wrap
+from wayfix.geometry.se2 import compose, transform, wrap
 from wayfix.geometry.space import POSE
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.raycast import RayCaster
 from wayfix.models.landmark import SIGHTING, mounted_sighting, range_bearing
 from wayfix.models.model import Sensor
 from wayfix.numerics.arrays import as_numbers
+from wayfix.planning.free_space import extent
 from wayfix.planning.laser_information import TRUSTED_RANGE
 from wayfix.planning.steps import Steps
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array
 
 MAX_LANDMARKS = 100_000
-SET_BACK = 0.15  # metres by which a landmark may lie inside the wall that carries it
+SET_BACK = 0.15  # metres by which a landmark may lie inside the wall or post that carries it
+STAND_OFF = 0.1  # cells back from the end of a ray, which rounding cannot put inside the wall
 NEAREST = 0.3  # metres within which a landmark is too near to be made out
 MOST_SEEN = 32  # the nearest landmarks that are tried from one pose
 
@@ -37,8 +39,8 @@ class LandmarkInformation:
         beyond = self.landmarks - self.landmarks.clip((left, bottom), (right, top))
         if np.hypot(*beyond.T).min() > settings.planner.optics.range:
             raise InputError(
-                f"no landmark is in range of the map, which spans x from {left:.2f} to {right:.2f} and y from "
-                f"{bottom:.2f} to {top:.2f}; give them in metres, in the map's frame"
+                f"no landmark is in range of the map, which spans {extent(grid)}; "
+                "give them in metres, in the map's frame"
             )
         self._tree, self.caster, self._optics = KDTree(self.landmarks), RayCaster(grid), settings.planner.optics
         self.stds, (ahead, left, yaw) = (
@@ -59,11 +61,36 @@ class LandmarkInformation:
             poses[:, :2], range(1, count + 1), distance_upper_bound=share * self._optics.range
         )
         rows, columns = np.nonzero(np.isfinite(apart) & (apart > NEAREST))
-        places, (x, y, yaw) = self.landmarks[which[rows, columns]], poses[rows].T
+        numbers, (x, y, yaw) = which[rows, columns], poses[rows].T
+        places = self.landmarks[numbers]
         distance, bearing = range_bearing((x, y, yaw), *places.T)
         seen = np.abs(wrap(bearing)) <= np.radians(self._optics.fov_deg) / 2
-        seen &= self.caster.ranges(x, y, yaw + bearing, self._optics.range) > distance - SET_BACK
+        ranges = self.caster.ranges(x, y, yaw + bearing, self._optics.range)
+        seen &= ranges > distance - SET_BACK
+        if (stopped := seen & (ranges < distance)).any():
+            free = ranges[stopped] - STAND_OFF * self.caster.grid.resolution
+            ends = transform((x[stopped], y[stopped], (yaw + bearing)[stopped]), free, 0.0)
+            seen[stopped] = self._faces(numbers[stopped], *ends)
         return rows[seen], places[seen], np.column_stack([distance, bearing])[seen]
+
+    def _faces(self, numbers: Array, x: Array, y: Array) -> Array:
+        """Whether each of these landmarks is on the same side of its wall as a point within SET_BACK of it.
+
+        Its side is that of the nearest free cell, and all that joins that cell close by: so all round a thin post.
+        """
+        from scipy.ndimage import label
+
+        grid, (numbers, windows) = self.caster.grid, np.unique(numbers, return_inverse=True)
+        half, places = int(np.ceil(SET_BACK / grid.resolution)) + 1, self.landmarks[numbers].T[:, :, None, None]
+        (row, column), offsets = grid.cell_of(*places), np.arange(-half, half + 1)
+        centres = grid.centre_of(row + offsets[:, None], column + offsets)
+        by_edges = np.pad([[[0, 1, 0], [1, 1, 1], [0, 1, 0]]], [(1, 1), (0, 0), (0, 0)])  # and within one window
+        regions = label(~grid.sample(grid.occupied, *centres, True), by_edges)[0]
+        free, apart = grid.sample(grid.free, *centres, False), np.hypot(*(centres - places))
+        nearest = free & np.isclose(apart, apart.min(axis=(1, 2), keepdims=True, where=free, initial=np.inf))
+        rows, columns = grid.cell_of(x, y)
+        reached = regions[windows, rows - row.ravel()[windows] + half, columns - column.ravel()[windows] + half]
+        return np.isin(reached, regions[nearest])
 
     def __call__(self, steps: Steps) -> Array:
         rows, places, _ = self.visible(steps.poses, TRUSTED_RANGE)

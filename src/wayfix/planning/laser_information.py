@@ -43,6 +43,9 @@ TRUSTED_RANGE = 0.9
 """The share of the sensor's range that a plan counts on: a robot a little off its route must still see the wall."""
 WIDEST = (0.3, 0.09)  # metres and radians: sigma points of a wider prior would tell of other places
 LEAST_PRIOR = 1e-3  # of NOMINAL: exact odometry would shrink the sigma points to nothing
+ROUGHNESS = 2  # cells by which ranges to one surface may differ, since a slanting wall is a staircase
+MOST_BEND = 0.5  # of a range's change, by which opposite sigma points may disagree and still see one surface
+MOST_SLANT = 10  # metres of range for each that a beam's end moves: a surface met at under 6° is taken for an edge
 _PER_CURVATURE = tuple((np.eye(3) * 3 - 1 / 2).ravel().tolist())
 """The inverse of the weights that the UKF's covariance gives to second differences, for α = 1, β = 2 and κ = 0."""
 
@@ -209,7 +212,7 @@ def _differences(scratch: Array, b: int, first: int, m: int, offset: Pose, resol
     ahead, behind = (scratch[3, first + b] - centre) * resolution, (scratch[3, first + m + b] - centre) * resolution
     facing = -(offset[0] * scratch[4, b] + offset[1] * scratch[5, b]) / centre
     sweep = abs(offset[0]) + abs(offset[1]) + centre * resolution * abs(offset[2])
-    ahead, behind = _stay_on_surface(ahead, behind, facing, sweep, 2 * resolution)
+    ahead, behind = _stay_on_surface(ahead, behind, facing, sweep, ROUGHNESS * resolution)
     return (ahead - behind) / 2, (ahead + behind) / 2
 
 
@@ -221,8 +224,8 @@ def _stay_on_surface(ahead: float, behind: float, facing: float, sweep: float, t
     a post, and its range changes as that of a point does: by `facing`. `sweep` is how far the beam's end moves.
     """
     smaller = ahead if abs(ahead) < abs(behind) else -behind
-    if abs(ahead + behind) < tolerance + 0.5 * abs(smaller) < np.inf:
+    if abs(ahead + behind) < tolerance + MOST_BEND * abs(smaller) < np.inf:
         return ahead, behind
-    if abs(smaller) > tolerance and (ahead * behind > 0 or abs(smaller) > 10 * sweep):
+    if abs(smaller) > tolerance and (ahead * behind > 0 or abs(smaller) > MOST_SLANT * sweep):
         return facing, -facing
     return smaller, -smaller

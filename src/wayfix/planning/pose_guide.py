@@ -12,7 +12,7 @@ import numpy as np
 from wayfix.geometry.se2 import transform, wrap
 from wayfix.numerics.bundle import Bundle
 from wayfix.numerics.compiled import helper, kernel
-from wayfix.planning.cell_guide import EAGERNESS, SPACING, Tolls
+from wayfix.planning.cell_guide import HEURISTIC_WEIGHT, SPACING, Tolls
 from wayfix.planning.free_space import HEADINGS
 from wayfix.planning.heap import FULL, ancestry, new_heap, pop, push, size, with_room
 from wayfix.planning.outline import (
@@ -208,7 +208,7 @@ def _search(floor: Floor, moves: Moves, search: _Search, start_yaw: float, goal:
                 if not search.cells[np.uint64(to_y * per_metre), np.uint64(to_x * per_metre)]:
                     continue
                 further, target = cost + paid[k] + moves.step * costs[levels[k]], _bin(floor, moves, to_x, to_y, k)
-                estimate = further + EAGERNESS * np.sqrt((goal_x - to_x) ** 2 + (goal_y - to_y) ** 2)
+                estimate = further + HEURISTIC_WEIGHT * np.sqrt((goal_x - to_x) ** 2 + (goal_y - to_y) ** 2)
                 if bins[target] == 0 or estimate < bins[target]:
                     bins[target] = estimate
                     count = _add(search, count, estimate, (to_x, to_y, further, k, number))

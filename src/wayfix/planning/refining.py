@@ -12,7 +12,8 @@ from wayfix.typedefs import Array
 
 CORNER = 0.03  # metres of way that it is worth to have one corner less
 LENGTHWISE = 4  # how many times further than sideways a node is moved along its legs
-HALVINGS = 5  # of the shift that is tried, which begins at half of `planner.room`
+SHIFTS = 0.175 / 2 ** np.arange(5)
+"""Metres by which nodes are moved, in turn: from about what safety asks beside a wall, down to a centimetre."""
 
 
 class _Choices(NamedTuple):
@@ -30,10 +31,10 @@ def refined(robot: Robot, path: Array, query: Query) -> Route:
         legs = np.column_stack([np.arange(len(path) - 1), np.arange(1, len(path))])
         path = _best(robot, _Choices(path, legs, _shortcuts(len(path))), query)
     best = route = route_for(robot, path, query)
-    for halvings in range(1, HALVINGS + 1):
+    for shift in SHIFTS:
         if query.objective != "safe" or not is_cramped(robot, route):
             break
-        path = _best(robot, _shifted(path, route, robot.planner.room / 2**halvings), query)
+        path = _best(robot, _shifted(path, route, shift), query)
         route = route_for(robot, path, query)
         best = min(best, route, key=lambda one: one.risks.max())
     return best

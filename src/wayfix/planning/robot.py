@@ -27,7 +27,7 @@ UNSTATED = {
     },
     "start": {"position_std": 0.05, "yaw_std": 0.02},
 }  # fmt: skip
-"""A sound robot that knows where it sets out. A filter's defaults are wider, since they must also serve a poor one."""
+"""What a plan assumes: a known start, and only the three noises that `--drift` sets."""
 CHUNK = 8192  # steps that a thread takes at a time
 MAX_STEPS = 20_000_000
 NO_ROWS = np.zeros((0, WIDTH))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wayfix.errors import within_limit
+from wayfix.geometry.polyline import leg_lengths, pieces
 from wayfix.geometry.se2 import wrap
 from wayfix.planning.robot import Robot
 from wayfix.planning.safety import risk, turn_risk
@@ -61,7 +62,7 @@ class Route:
     @property
     def distances(self) -> Array:
         """Metres driven to each row."""
-        return np.append(0, np.hypot(*np.diff(self.poses[:, :2], axis=0).T).cumsum())
+        return np.append(0, leg_lengths(self.poses).cumsum())
 
     @property
     def length(self) -> float:
@@ -81,9 +82,9 @@ class Route:
     def resampled(self, step: float) -> Array:
         """Poses (m, 3) at most `step` metres apart, with every row among them. Each has the last row's yaw."""
         moves = np.diff(self.poses[:, :2], axis=0)
-        counts = np.maximum(np.ceil(np.hypot(*moves.T) / step - 1e-9), 1).astype(int)
-        rows = np.repeat(np.arange(len(moves)), counts)
-        shares, poses = (np.arange(len(rows)) - (counts.cumsum() - counts)[rows]) / counts[rows], self.poses[rows]
+        counts = np.maximum(np.ceil(leg_lengths(self.poses) / step - 1e-9), 1).astype(int)
+        rows, within = pieces(counts)
+        shares, poses = within / counts[rows], self.poses[rows]
         poses[:, :2] += shares[:, None] * moves[rows]
         return np.vstack([poses, self.poses[-1]])
 
@@ -115,22 +116,25 @@ def route_through(robot: Robot, nodes: Array, prior: ArrayLike | None = None) ->
 
 def route_for(robot: Robot, nodes: Array, query: Query) -> Route:
     """`route_through`, from a query's prior, and with turns from and to its yaws."""
-    length = np.hypot(*np.diff(nodes[:, :2], axis=0).T).sum()
-    within_limit("filter steps on the route", length / robot.spacing + len(nodes), MAX_ROUTE_STEPS)
+    within_limit("filter steps on the route", leg_lengths(nodes).sum() / robot.spacing + len(nodes), MAX_ROUTE_STEPS)
     steps, headings = robot.legs(nodes[:-1], nodes[1:])
     (_, start, yaws), space, corners = query, robot.space, steps.first
-    covariances = np.vstack([start, filter_steps(steps, robot.sensor(steps), headings, robot.motion, start)])
     first, last = np.where(np.isnan(yaws), (headings[0, 0], headings[-1, 1]), yaws)
     before, after = np.append(first, headings[:, 1]), np.append(headings[:, 0], last)
+    filtered = filter_steps(steps, robot.sensor(steps), np.array([before, after]), robot.motion, start)
+    covariances = np.vstack([start, filtered])
     poses = np.vstack([nodes[0], steps.poses])
     poses[corners] = np.column_stack([nodes[:, :2], wrap(after)])
 
-    clearances = robot.clearances(steps)
+    # A step that only turns has no way of its own, so it is judged along that of the last one that moved.
+    moving = steps.of_each_step(np.count_nonzero(steps.moves, axis=1) > 0)
+    last_moving = np.maximum.accumulate(np.where(moving, np.arange(len(moving)), moving.argmax()))
+    clearances = robot.clearances(steps)[last_moving]
     at_rest = space.clearances(nodes[[0, -1], :2], nodes[[0, -1], :2], np.array([first, last]))[0]
     gaps = np.append(at_rest[0], clearances[:, 0])
     risks = np.append(0, risk(covariances[1:].T, clearances.T, robot.limits))  # no route can change the start
     # A leg is tested whole, as the planner tested it; its steps then say where.
-    blocked = steps.of_each_step(~space.clear(nodes[:-1, :2], nodes[1:, :2]) & steps.moves.any(axis=1))
+    blocked = steps.of_each_step(~space.clear(nodes[:-1, :2], nodes[1:, :2])) & moving
     blocked = np.append(False, blocked & ~space.clear(poses[:-1, :2], poses[1:, :2]) if blocked.any() else blocked)
 
     turns = space.turns(nodes[:, :2])

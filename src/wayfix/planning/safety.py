@@ -49,7 +49,7 @@ def _share_of_gap(variance: Real, gap: Real, limits: Limits) -> Any:
 def risk(covariance: Coordinates, clearance: Coordinates, limits: Limits) -> Any:
     """At most 1 where a step is safe, for a row of `Robot.clearances`.
 
-    Only the uncertainty across the way must fit the gap, so a narrow corridor is not closed by doubt along it.
+    Only the uncertainty across the way must fit the gap, so a narrow corridor is not closed by uncertainty along it.
     """
     gap, ahead, cos, sin = clearance
     variance = covariance[0] + covariance[4]
@@ -60,7 +60,7 @@ def risk(covariance: Coordinates, clearance: Coordinates, limits: Limits) -> Any
 
 @helper
 def turn_risk(covariance: Coordinates, gap: Real, heading: Real, turn: Real, limits: Limits) -> Any:
-    """At most 1 where a turn on the spot from `heading` is safe. Doubt along the way counts as it swings round."""
+    """At most 1 where a turn on the spot from `heading` is safe. Variance along the way counts as it swings round."""
     cos, sin = np.cos(heading), np.sin(heading)
     along = cos * cos * covariance[0] + 2 * sin * cos * covariance[1] + sin * sin * covariance[4]
     swung = np.sin(np.minimum(np.abs(turn), np.pi / 2)) ** 2

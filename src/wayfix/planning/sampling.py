@@ -9,6 +9,7 @@ VAGUE = np.diag([1.0, 1.0, 0.2]) ** 2
 """The prior against which a scan's worth is measured."""
 TOP_SHARE = 0.98  # the quantile of the gains from which on every point is kept
 LEAST_CHANCE = 0.1  # even blind ground gets some nodes, since a route may have to cross it
+LEAST_HEADINGS, MOST_HEADINGS = 4, 24  # that are tried at a point: one for each wall of a room, and one every 15°
 
 
 def gain(information: Array) -> Array:
@@ -17,9 +18,9 @@ def gain(information: Array) -> Array:
 
 
 def headings(robot: Robot) -> Array:
-    """Enough directions that neighbouring fields of view overlap by half."""
+    """Directions half a field of view apart, up to MOST_HEADINGS; only one for a sensor that sees all round."""
     fov = robot.planner.optics.fov_deg
-    count = 1 if fov == 360 else int(np.clip(np.ceil(720 / fov), 4, 24))
+    count = 1 if fov == 360 else int(np.clip(np.ceil(2 * 360 / fov), LEAST_HEADINGS, MOST_HEADINGS))
     return 2 * np.pi * np.arange(count) / count
 
 

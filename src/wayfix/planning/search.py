@@ -46,8 +46,8 @@ _LABEL = np.dtype(
     ]
 )
 """`worst` is the greatest variance on the way. The labels that a node has taken are chained by `older`."""
-_NODE = np.dtype([("newest", np.int64), ("held", np.int64), ("surest", float), ("key", float), ("doubt", float)])
-"""Of the labels that a node has taken; and the key and doubt of the last that was queued for it."""
+_NODE = np.dtype([("newest", np.int64), ("held", np.int64), ("surest", float), ("key", float), ("trace", float)])
+"""Of the labels that a node has taken; and the key and weighted trace of the last that was queued for it."""
 
 
 class Graph(NamedTuple):
@@ -90,7 +90,7 @@ class _Labels(Bundle):
     heap: Array
     nodes: Array
     entered: Array
-    """The least key and doubt that have entered each edge from a tight node."""
+    """The least key and weighted trace that have entered each edge from a tight node."""
 
 
 class _Pass(NamedTuple):
@@ -143,20 +143,33 @@ def best_path(robot: Robot, graph: Graph, ends: tuple[int, int], query: Query, c
 
 
 @helper
+def _rows(index: _Index, edge: int) -> tuple[Array, int, int]:
+    """The table that holds an edge's transfer functions, their first row, and the row after their last."""
+    edges, first_rows = index.edges, index.first_rows
+    table, skipped = (edges.table, 0) if first_rows[edge] < len(edges.table) else (edges.more, len(edges.table))
+    return table, first_rows[edge] - skipped, first_rows[edge + 1] - skipped
+
+
+@helper
+def _risk_at(covariance: Matrix3, table: Array, row: int, limits: Limits) -> float:
+    return float(risk(covariance, (table[row, GAP], table[row, AHEAD], table[row, WAY], table[row, WAY + 1]), limits))
+
+
+@helper
 def cross(index: _Index, edge: int, covariance: Matrix3, limits: Limits) -> tuple[Matrix3, float, float, float]:
     """The covariance at an edge's end; and on the way, the greatest variance and risk, and the surcharge a metre.
 
     A metre at the safe limit counts twice, so that a route does not skim that limit to save a little way.
     """
-    after, peak, riskiest, surcharge, edges, first_rows = covariance, 0.0, 0.0, 0.0, index.edges, index.first_rows
-    table, skipped = (edges.table, 0) if first_rows[edge] < len(edges.table) else (edges.more, len(edges.table))
-    for row in range(first_rows[edge] - skipped, first_rows[edge + 1] - skipped):
+    after, peak, riskiest, surcharge = covariance, 0.0, 0.0, 0.0
+    table, first, end = _rows(index, edge)
+    for row in range(first, end):
         after = transferred(covariance, table, row)
-        here = risk(after, (table[row, GAP], table[row, AHEAD], table[row, WAY], table[row, WAY + 1]), limits)
+        here = _risk_at(after, table, row, limits)
         peak, riskiest = max(peak, after[0] + after[4]), max(riskiest, here)
         surcharge += min((after[0] + after[4]) / (limits.max_std * limits.max_std), 1.0)
         surcharge += PENALTY * max(here - limits.caution, 0.0)
-    return after, peak, riskiest, surcharge / max(edges.counts[edge], 1)
+    return after, peak, riskiest, surcharge / max(end - first, 1)
 
 
 @helper
@@ -211,7 +224,7 @@ def _search(
                 return number
             if (covariance[0] + covariance[4]) * TIE < least:
                 found, least = number, covariance[0] + covariance[4]
-        here, doubt, tight = labels.nodes[node], _doubt(covariance), _is_tight(turns, node)
+        here, trace, tight = labels.nodes[node], _weighted_trace(covariance), _is_tight(turns, node)
         first, last = index.first_edges[node], index.first_edges[node + 1]
         if count + last - first > len(labels.records):
             return FULL
@@ -222,40 +235,44 @@ def _search(
             if here.held < share:
                 if _is_dominated(labels, here.newest, heading, covariance, motion):
                     continue
-            elif doubt >= SURER * here.surest or here.held >= share + EXTRA:
+            elif trace >= SURER * here.surest or here.held >= share + EXTRA:
                 continue
             label.older, here.newest, here.held = here.newest, number, here.held + 1
-        here.surest = min(here.surest, doubt)
+        here.surest = min(here.surest, trace)
 
         for k in range(first, last):
             edge, further = index.order[k], cost
             target, leaving = index.edges.pairs[edge, 1], index.edges.headings[edge, 0]
             if tight:
-                beaten = doubt >= SURER * entered[k, 1]
+                beaten = trace >= SURER * entered[k, 1]
                 if beaten and (worst if mode == SUREST_WAY else cost) >= entered[k, 0]:
                     continue
                 further += _turn_toll(turns, node, (heading, leaving), covariance, limits, mode)
                 key = worst if mode == SUREST_WAY else further
                 if further == np.inf or (beaten and key >= entered[k, 0]):
                     continue
-                entered[k, 0], entered[k, 1] = min(entered[k, 0], key), min(entered[k, 1], doubt)
-            before = turned(covariance, heading if number else leaving, leaving, motion)
+                entered[k, 0], entered[k, 1] = min(entered[k, 0], key), min(entered[k, 1], trace)
+            before = turned(covariance, heading, leaving, motion)
             after, peak, riskiest, surcharge = cross(index, edge, before, limits)
             further += index.edges.tolls[edge] + index.edges.lengths[edge] * surcharge
-            arriving, there, variance = index.edges.headings[edge, 1], labels.nodes[target], _doubt(after)
+            arriving, there = index.edges.headings[edge, 1], labels.nodes[target]
             if target == goal:
+                if index.edges.counts[edge]:
+                    after, (table, _, end) = turned(after, arriving, asked.goal_yaw, motion), _rows(index, edge)
+                    peak = max(peak, after[0] + after[4])
+                    riskiest = max(riskiest, _risk_at(after, table, end - 1, limits))
                 further += _turn_toll(turns, goal, (arriving, asked.goal_yaw), after, limits, mode)
             if (peak > asked.ceiling) | ((mode == SAFE) & (riskiest > limits.caution)) | (further == np.inf):
                 continue
-            peak = max(peak, worst)
-            key, tie = (peak, further) if mode == SUREST_WAY else (further + index.remaining[target], variance)
+            peak, next_trace = max(peak, worst), _weighted_trace(after)
+            key, tie = (peak, further) if mode == SUREST_WAY else (further + index.remaining[target], next_trace)
             if target != goal and not _is_tight(turns, target):
-                if (there.held >= share) & (variance >= SURER * there.surest):
+                if (there.held >= share) & (next_trace >= SURER * there.surest):
                     continue
                 if share == 1:  # a label that is already waiting would turn this one away
-                    if (key >= there.key) & (variance >= SURER * there.doubt):
+                    if (key >= there.key) & (next_trace >= SURER * there.trace):
                         continue
-                    there.key, there.doubt = key, variance
+                    there.key, there.trace = key, next_trace
             new = labels.records[count]
             new.cost, new.worst, new.heading, new.node, new.parent = further, peak, arriving, target, number
             write(labels.covariances, count, 0, after)
@@ -265,6 +282,6 @@ def _search(
 
 
 @helper
-def _doubt(covariance: Matrix3) -> float:
-    """One figure for how unsure a label is."""
+def _weighted_trace(covariance: Matrix3) -> float:
+    """The variances of x and y, and that of yaw as it shows LEVER away."""
     return covariance[0] + covariance[4] + LEVER * LEVER * covariance[8]

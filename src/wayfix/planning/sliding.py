@@ -16,6 +16,8 @@ SLIDE = 0.3  # metres by which a scan is moved, and over which a wall's directio
 ON_WALL = 0.4  # the share of a slide by which an end point may leave the walls and still be on them
 LEAK = 0.05  # the information [1/m²] that a beam may seem to hold along a bare wall
 LEAST_ACROSS = 50.0  # the information [1/m²] across a bare wall that is kept, however the wall wavers
+LOPSIDED = 2  # times more information across than along, under which a scan is not tried for a slide
+STAIR = 2  # cells: the depth of the steps in a slanting wall, which must count as on it
 ANY_CURVE = 6  # end points that fit some curved corridor wherever they lie: three fix an arc, and it has two walls
 
 
@@ -29,9 +31,9 @@ def without_slide(
     point from there, are in its cells.
     """
     _, _, weak, strong = _weakest(information, 0.0)
-    if 2 * weak > strong:
+    if LOPSIDED * weak > strong:
         return information
-    x, y, slide = place[0] + BORDER, place[1] + BORDER, max(SLIDE / resolution, 2 / ON_WALL)  # steps are two cells deep
+    x, y, slide = place[0] + BORDER, place[1] + BORDER, max(SLIDE / resolution, STAIR / ON_WALL)
     # A turn counts as moving a point that is one slide away, so a lone beam slides straight.
     geometry: Matrix3 = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, slide * slide
     for b in range(count):

@@ -54,7 +54,9 @@ def predicted(covariance: Matrix3, steps: Steps, leg: int) -> Matrix3:
 
 @helper
 def turned(s: Matrix3, before: float, after: float, motion: OdometryModel) -> Matrix3:
-    """The covariance after a turn on the spot between two headings."""
+    """The covariance after a turn on the spot between two headings. There is no turn if either is NaN."""
+    if np.isnan(after - before):
+        return s
     along, across, yaw = step_variances(0.0, abs(wrap(after - before)), motion)
     return s[0] + along, s[1], s[2], s[3], s[4] + across, s[5], s[6], s[7], s[8] + yaw
 
@@ -123,23 +125,24 @@ def carry(table: Array, rows: Array, priors: Array) -> Array:
     return posteriors
 
 
-def filter_steps(steps: Steps, information: Array, headings: Array, motion: OdometryModel, prior: Array) -> Array:
+def filter_steps(steps: Steps, information: Array, turns: Array, motion: OdometryModel, prior: Array) -> Array:
     """The covariance after every step, (s, 9), of legs driven one after another from `prior` (1, 9).
 
-    `headings` (n, 2) holds each leg's first and last yaw.
+    `turns` (2, n + 1) holds the yaws before and after the turn on the spot that begins each leg, and one that ends the
+    last step.
     """
     covariances = np.empty((len(information) + 1, 9))
     covariances[0] = prior
-    _filter(steps, information, headings, motion, covariances)
+    _filter(steps, information, turns, motion, covariances)
     return covariances[1:]
 
 
 @kernel
-def _filter(steps: Steps, information: Array, headings: Array, motion: OdometryModel, covariances: Array) -> None:
+def _filter(steps: Steps, information: Array, turns: Array, motion: OdometryModel, covariances: Array) -> None:
     covariance = read(covariances, 0, 0)
     for leg in range(len(steps.moves)):
-        if leg:
-            covariance = turned(covariance, headings[leg - 1, 1], headings[leg, 0], motion)
+        covariance = turned(covariance, turns[0, leg], turns[1, leg], motion)
         for step in range(steps.first[leg], steps.first[leg + 1]):
             covariance = update_covariance(predicted(covariance, steps, leg), read(information, step, 0))
             write(covariances, step + 1, 0, covariance)
+    write(covariances, len(information), 0, turned(covariance, turns[0, -1], turns[1, -1], motion))

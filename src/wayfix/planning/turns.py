@@ -28,9 +28,6 @@ class Turns(NamedTuple):
     def __add__(self, other: "Turns") -> "Turns":  # type: ignore[override]
         return self._replace(tight=np.append(self.tight, other.tight), levels=np.vstack([self.levels, other.levels]))
 
-    def at(self, places: Array) -> "Turns":
-        return self._replace(tight=self.tight[places], levels=self.levels[places])
-
 
 @routine
 def least_level(levels: Array, before: float, after: float) -> int:

@@ -132,11 +132,12 @@ def _sampling(
 ) -> tuple[dict[str, Any], str]:
     stds = Figure("Uncertainty at the goal", "nodes", "mean over roadmaps [m]")
     times, summary = Figure("Time to build", "nodes", "median time [ms]"), {"nodes": list(options.few_nodes)}
+    seeds = np.random.default_rng(settings.seed).spawn(1)[0].integers(2**63, size=options.roadmaps).tolist()
     for sampling, colour in ("uniform", ORANGE), ("sensor", BLUE):
         results = np.empty((2, len(options.few_nodes), options.roadmaps))
         for row, column in np.ndindex(results.shape[1:]):
             changes = {"planner.sampling": sampling, "planner.nodes": options.few_nodes[row]}
-            chosen, began = resolve(settings, changes | {"seed": settings.seed // 2 + column}), time.perf_counter()
+            chosen, began = resolve(settings, changes | {"seed": seeds[column]}), time.perf_counter()
             roadmap = BeliefRoadmap(grid, chosen, threads=threads)
             results[1, row, column] = 1e3 * (time.perf_counter() - began)
             results[0, row, column] = roadmap.route(START, GOAL, "goal", refine=False).std[-1]
@@ -162,10 +163,10 @@ def random_priors(count: int, rng: np.random.Generator) -> Array:
 
 def traces(robot: Robot, start: Array, end: Array, priors: Array) -> Array:
     """For each prior, the trace at an edge's end by its one transfer function, and by a UKF run from that prior."""
-    steps, headings = robot.legs(start[None], end[None])
+    steps, no_turns = robot.legs(start[None], end[None])[0], np.zeros((2, 2))
     table = fold(steps, robot.sensor(steps), robot.clearances(steps), len(steps.poses))[0]
     folded = carry(table, np.full(len(priors), len(table) - 1), priors)
-    full = [filter_steps(steps, robot.sensor(steps, one), headings, robot.motion, one[None])[-1] for one in priors]  # type: ignore[call-arg]
+    full = [filter_steps(steps, robot.sensor(steps, one), no_turns, robot.motion, one[None])[-1] for one in priors]  # type: ignore[call-arg]
     return np.array([folded, full])[:, :, ::4].sum(axis=2)
 
 
