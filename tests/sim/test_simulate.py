@@ -224,7 +224,10 @@ def test_the_report_replays_the_run(command, open_report):
         ({"rangefinders": [{"fov": 90}]}, "unknown setting rangefinders.0.fov;"),
         ({"laser": {"short_weight": -0.1}}, "laser.short_weight: input should be greater than or equal to 0"),
         ({"robot": TOUR | {"start": [4, 4, 0]}}, "robot.start: 4, 4 is inside a wall"),
-        ({"robot": TOUR | {"start": [40, 4, 0]}}, "robot.start: 40, 4 is off the map, which runs from 0, 0 to 14, 9"),
+        (
+            {"robot": TOUR | {"start": [40, 4, 0]}},
+            "robot.start: 40, 4 is off the map, which spans x from 0.00 to 14.00 and y from 0.00 to 9.00",
+        ),
         (
             {"robot": TOUR | {"waypoints": [[6, 1.5], [8, 1.5]]}},
             "robot.waypoints.1: the robot runs into a wall at 6.95, 1.5",

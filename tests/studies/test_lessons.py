@@ -106,3 +106,10 @@ def test_a_study_is_trusted_only_if_the_runs_that_it_shows_are():
     hopeless = wayfix.demo("junction", {"clutter": 60, "contrast": 0, "chance": 0.1, "seconds": 5})
     assert not hopeless.summary["trusted"] and "No object was confirmed" in hopeless.summary["verdict"]
     assert wayfix.demo("junction", {"seconds": 10}).summary["trusted"]
+
+
+@pytest.mark.parametrize("options", [{}, {"tunnel_start": 10, "tunnel_seconds": 0}])
+def test_a_drive_that_meets_no_tunnel_has_no_error_in_one(options):
+    study = wayfix.demo("gps", {"duration": 30} | options)
+    assert [score["worst_in_the_tunnel"] for score in study.summary["errors"].values()] == [None] * 3
+    assert "in the tunnel" not in "".join(study.lines())

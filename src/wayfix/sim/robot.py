@@ -24,7 +24,7 @@ from wayfix.typedefs import Array, Pose
 BLOCK = 65_536  # about how many readings are made at a time
 BLOCKS_A_THREAD = 8
 
-# A sound robot. The filter's defaults are wider, since they must also serve a poor one.
+# What a simulated robot truly has. The filter's defaults are wider, since they must also serve a poor one.
 USUAL_MOTION = MotionSettings(
     along_std=0.03, across_std=0.01, yaw_std=0.03, turn_std=0.04, turn_slip_std=0.01, slip_chance=0
 )

@@ -6,8 +6,10 @@ import numpy as np
 
 from wayfix.core.scans import Laser
 from wayfix.errors import InputError, within_limit
+from wayfix.geometry.polyline import pieces
 from wayfix.maps.grid import MAX_CELLS, OccupancyGrid
 from wayfix.maps.walls import walls_of
+from wayfix.planning.free_space import extent
 from wayfix.settings.file import Settings, resolve
 from wayfix.settings.scenario import Orders, Rangefinder, Scenario, World
 from wayfix.sim.robot import USUAL_LASER, USUAL_MOTION, SimulatedRobot
@@ -110,8 +112,7 @@ def _checked(course: Course, grid: OccupancyGrid, began: float, key_of: Callable
     speed, turn_rate, duration = course.commands.T
     span = np.minimum(duration, 2 * np.pi / np.abs(turn_rate).clip(1e-9))  # after a full circle, nothing is new
     chords = np.ceil(np.abs(turn_rate) * span / CHORD_TURN * (speed != 0)).astype(int).clip(1)
-    row = np.repeat(np.arange(len(chords)), chords)
-    within = np.arange(len(row)) - (np.cumsum(chords) - chords)[row]
+    row, within = pieces(chords)
     t = course.times[row] + span[row] * (np.array([within, within + 1]) / chords[row])
     starts, ends = course.at(t[0])[:, :2], course.at(t[1])[:, :2]
     if hit := _first_hit(grid, starts, ends):
@@ -135,8 +136,7 @@ def _first_hit(grid: OccupancyGrid, starts: Array, ends: Array | None = None) ->
 def _check_place(grid: OccupancyGrid, place: tuple[float, ...], key: str) -> None:
     x, y = place[:2]
     if not grid.contains(x, y):
-        bounds = grid.bounds()
-        raise InputError(f"{key}: {_at(place)} is off the map, which runs from {_at(bounds)} to {_at(bounds[2:])}")
+        raise InputError(f"{key}: {_at(place)} is off the map, which spans {extent(grid)}")
     if not grid.sample(walls_of(grid).open, x, y, False):
         where = "inside a wall" if grid.sample(grid.occupied, x, y, False) else "in space that the map leaves unknown"
         raise InputError(f"{key}: {_at(place)} is {where}")

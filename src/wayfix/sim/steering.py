@@ -9,9 +9,8 @@ from wayfix.typedefs import Array
 
 LOOK_AHEAD = 0.3  # metres along the leg to the point that a robot steers for
 TURN_STEP = 0.4  # radians between scans; a wheeled robot that needs more turns on the spot
-NEAR_ENOUGH = (
-    0.03  # metres from a corner, and radians from the goal's yaw, at which the robot believes that it is there
-)
+XY_TOLERANCE = 0.03  # metres before a corner at which the robot believes that it is there
+YAW_TOLERANCE = 0.03  # radians from the goal's yaw, likewise
 
 
 class Followers:
@@ -38,7 +37,7 @@ class Followers:
         while True:
             origins, ways, lengths = route.corners[self._legs], self._ways[self._legs], self._lengths[self._legs]
             along = ((estimates[:, :2] - origins) * ways).sum(axis=1)
-            ended = along > lengths - NEAR_ENOUGH
+            ended = along > lengths - XY_TOLERANCE
             if not (onward := ended & (self._legs < last)).any():
                 break
             self._legs += onward
@@ -55,7 +54,7 @@ class Followers:
         steps = steer(estimates, targets, strides, self._wheeled, self.most_turn)
         turns = wrap(yaws - estimates[:, 2])[self._there]
         steps[self._there] = np.outer(turns.clip(-self.most_turn, self.most_turn), [0, 0, 1])
-        return steps, self._there & (np.abs(steps[:, 2]) < min(NEAR_ENOUGH, self.most_turn))
+        return steps, self._there & (np.abs(steps[:, 2]) < min(YAW_TOLERANCE, self.most_turn))
 
 
 def steer(

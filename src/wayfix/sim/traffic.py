@@ -12,6 +12,9 @@ from wayfix.typedefs import Array
 
 RATE, LANE, PAVEMENT, ARM = 10, 1.8, 6.5, 75.0
 """Frames a second; and from the junction's middle to a lane's, to a pavement's and to a road's end [m]."""
+WALKING_SPEEDS = 1.0, 1.8  # the least and the most [m/s]
+LEAD_TIME = 2 * ARM / WALKING_SPEEDS[0]
+"""Seconds of arrivals before the first frame: the longest crossing, so that the streets are already as busy as ever."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,8 @@ def junction(
     ego = Trajectory(t, Course((-45.0, -LANE, 0.0), np.array(legs)).at(t / seconds))
     parts: list[tuple[Array, ...]] = []
     for kind, rate in ("car", cars), ("person", people):
-        for _ in range(random.poisson(rate * (seconds + ARM))):
-            course, since = (_drive if kind == "car" else _walk)(random), t - random.uniform(-ARM, seconds)
+        for _ in range(random.poisson(rate * (seconds + LEAD_TIME))):
+            course, since = (_drive if kind == "car" else _walk)(random), t - random.uniform(-LEAD_TIME, seconds)
             on = (since > 0) & (since < course.duration)
             x, y, _ = course.at(since[on]).T
             place = (x + 1j * y) * 1j ** random.integers(4)
@@ -88,7 +91,7 @@ def _drive(random: np.random.Generator) -> Course:
 
 def _walk(random: np.random.Generator) -> Course:
     """Along a pavement and over the crossing, weaving a little."""
-    speed = random.uniform(1.0, 1.8)
+    speed = random.uniform(*WALKING_SPEEDS)
     weave = np.diff(random.normal(0, 0.15, int(2 * ARM / speed)), prepend=0)
     steps = np.column_stack([random.normal(speed, 0.1, len(weave)), weave, np.ones(len(weave))])
     return Course((-ARM, random.choice([-1, 1]) * PAVEMENT + random.uniform(-1, 1), 0.0), steps)

@@ -62,11 +62,11 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     paths = {"GPS alone": last_fix, "dead reckoning": track.dead_reckoning, "fused": track.poses[:, :2]}
     colours = dict(zip(paths, (GREY, DEAD_RECKONING, ESTIMATE), strict=True))
     errors = {name: distances_from(truth, t, path) for name, path in paths.items()}
-    inside = (t >= tunnel[0]) & (t <= tunnel[1])
-    scores = {
+    inside = (t > tunnel[0]) & (t <= tunnel[1])
+    scores: dict[str, dict[str, float | None]] = {
         name: {
             "rmse_in_the_open": float(np.sqrt(np.nanmean(error[~inside] ** 2))),
-            "worst_in_the_tunnel": float(np.nanmax(error[inside], initial=0)),
+            "worst_in_the_tunnel": float(np.nanmax(error[inside])) if inside.any() else None,
         }
         for name, error in errors.items()
     }
@@ -91,10 +91,15 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
     caption = "The discs show where each method puts the car. The tunnel is shaded. The filter is not told the truth."
     labels = [f"{time:.0f} s" for time in t[rows]]
     page.figures(ground, history, caption=caption, slider=labels, start=start, times=t[rows])
-    table = [(name, *(f"{value:.1f}" for value in score.values())) for name, score in scores.items()]
+    table = [
+        (name, *("no tunnel" if value is None else f"{value:.1f}" for value in score.values()))
+        for name, score in scores.items()
+    ]
     page.table(["method", "RMS error in the open [m]", "worst error in the tunnel [m]"], table)
     page.heading("What the filter learned").table(["sensor", "finding"], sensor_findings(result.summary))
     page.heading("In Python").code(EXAMPLE)
-    lines = [f"{name}: {rmse} m RMS in the open, and at worst {worst} m in the tunnel" for name, rmse, worst in table]
-    lines[-1] = f"Fused, the error is {table[-1][1]} m RMS in the open, and at worst {table[-1][2]} m in the tunnel."
+    ending = ", and at worst {} m in the tunnel" if inside.any() else "; the drive meets no tunnel"
+    found = {name: f"{rmse} m RMS in the open{ending.format(worst)}" for name, rmse, worst in table}
+    lines = [f"{name}: {words}" for name, words in found.items()]
+    lines[-1] = f"Fused, the error is {found['fused']}."
     return Study(page, {"errors": scores, "learned": result.summary["learned"]}, lines, ("fuse",), (result,))
