@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
+from wayfix.io.routes import read_lane
 from wayfix.io.tables import table as tables
 from wayfix.io.tables.table import read_table, write_table
 from wayfix.io.tum import read_tum, write_tum
@@ -292,3 +293,57 @@ def test_between_tabs_a_name_may_hold_spaces_and_numbers(tmp_path):
     assert (read.labels("id").tolist(), read.numbers("x").tolist()) == (["post 1", "post 2"], [2.5, 4])
     path.write_text("1\t2 3\t4\n5\t6 7\t8\n")
     assert read_table(path, header=False).numbers(2).tolist() == [3, 7]
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "value"),
+    [
+        ("v_m_s", "m/s", 36),
+        ("v_km_h", "m/s", 10),
+        ("v km per h", "m/s", 10),
+        ("v_m_s2", "m/s2", 36),
+        ("v_rad_s", "rad/s", 36),
+        ("v_deg_s", "rad/s", np.pi / 5),
+    ],
+)
+def test_a_unit_of_several_words_may_end_a_name(table, name, unit, value):
+    assert table(f"t,{name}\n0,36\n").numbers("v", unit=unit) == pytest.approx([value])
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "seconds"),
+    [
+        ("time (UTC),x", "1500", 1500),
+        ("time (ms since boot),x", "1500", 1.5),
+        ("time [GPS ms],x", "1500", 1.5),
+        ("time (device),x", "1710410402250", MOMENT),
+        ("time_1_s,x", "1500", 1500),
+        ("field.header.stamp,x", "1500000000", 1.5),
+        ("field.header.stamp,x", "1710410402.25", MOMENT),
+        ("%time,field.data", "1500000000", 1.5),
+        ("%time,x", "1500", 1500),
+    ],
+)
+def test_what_a_header_says_of_its_times(table, header, cell, seconds):
+    assert table(f"{header}\n{cell},1\n").times(0).tolist() == [seconds]
+
+
+def test_an_unknown_unit_of_time_is_refused(table):
+    with pytest.raises(InputError, match=r"column t \[ticks\]: unknown unit; give it in s"):
+        table("t [ticks],x\n1500,1\n").times("t")
+
+
+def test_a_short_year_between_hyphens_may_come_first_or_last(table):
+    with pytest.raises(InputError, match=r"line 2.*year or day first"):
+        table("t,x\n24-03-14 10:00:02.25,1\n").times("t")
+    for day in "14-03-2024", "03-14-24", "14-Mar-24", "14/03/24", "14.03.24":
+        assert table(f"t,x\n{day} 10:00:02.25,1\n").times("t").tolist() == [MOMENT]
+
+
+def test_a_lanes_heading_in_degrees_must_say_so(tmp_path):
+    path = tmp_path / "lane.csv"
+    path.write_text("x,y,heading [deg]\n0,0,90\n0,1,90\n")
+    assert read_lane(path)[:, 2] == pytest.approx(np.pi / 2)
+    path.write_text("x,y,heading\n0,0,90\n0,1,90\n")
+    with pytest.raises(InputError, match="line 2, column heading: '90' is too large for radians"):
+        read_lane(path)

@@ -6,11 +6,11 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from wayfix.core.units import GRAVITY as GRAVITY
 from wayfix.errors import InputError
 from wayfix.geometry.geodesy import LocalFrame
 from wayfix.typedefs import Array
 
-GRAVITY = 9.80665
 SHORTEST_GAP = 20.0
 """A track is broken where rows are more seconds apart than this, and than five usual steps."""
 RTK_FIXED_STD, RTK_FLOAT_STD = 0.02, 0.3

@@ -1,12 +1,16 @@
 """Units as people spell them."""
 
-_DEGREE = 0.017453292519943295
+from math import radians
+
+GRAVITY = 9.80665
+"""Standard gravity [m/s²]."""
+_DEGREE = radians(1)
 _SPELLINGS: dict[str, dict[str, float]] = {
     "s": {
-        "s sec secs seconds": 1,
-        "ms msec millis milliseconds": 1e-3,
-        "us μs usec micros microseconds": 1e-6,
-        "ns nsec nanoseconds": 1e-9,
+        "s sec secs second seconds": 1,
+        "ms msec millis millisecond milliseconds": 1e-3,
+        "us μs usec micros microsecond microseconds": 1e-6,
+        "ns nsec nanos nanosecond nanoseconds": 1e-9,
         "min minutes": 60,
         "h hours": 3600,
         "days": 86400,
@@ -20,9 +24,9 @@ _SPELLINGS: dict[str, dict[str, float]] = {
         "mph": 0.44704,
         "kn kt kts knots": 1852 / 3600,
     },
-    "m/s2": {"m/s2 m/s/s ms2 ms-2 mps2": 1, "g": 9.80665, "mg": 9.80665e-3},
+    "m/s2": {"m/s2 m/s/s ms2 ms-2 mps2": 1, "g": GRAVITY, "mg": GRAVITY / 1000},
     "rad": {"rad radians": 1, "deg degrees °": _DEGREE},
-    "deg": {"deg degrees ° °n °e": 1, "dege7": 1e-7, "rad radians": 1 / _DEGREE},
+    "deg": {"deg degrees ° °n °e": 1, "cdeg": 0.01, "dege7": 1e-7, "rad radians": 1 / _DEGREE},
     "rad/s": {"rad/s rad/sec rads rads-1 radps 1/s": 1, "deg/s deg/sec degs dps °/s": _DEGREE},
 }
 UNITS = {

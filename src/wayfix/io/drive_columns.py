@@ -1,5 +1,6 @@
 """The columns of a sensor's table, found by their usual names."""
 
+from collections.abc import Collection
 from itertools import product
 
 import numpy as np
@@ -8,13 +9,11 @@ from wayfix.core.units import UNITS
 from wayfix.errors import InputError
 from wayfix.io.tables.dates import DAY
 from wayfix.io.tables.layout import key_of
-from wayfix.io.tables.table import Table, read_table
+from wayfix.io.tables.table import EPOCH_SIZE, Table, read_table
 from wayfix.settings.fuse import FuseSettings
 from wayfix.typedefs import Array, FilePath
 
 GPS_EPOCH, WEEK = 315_964_800, 7 * DAY
-_EPOCH_SIZE = 10**9
-"""Seconds. A time this large counts from 1970, so that its size gives its unit."""
 _SLOWEST_FIXES = 20
 """Fixes that are further apart than this, in no stated unit, are as likely to be counted in milliseconds."""
 _MILLIS = "millis millisecond milliseconds unix_time_millis utc_time_millis epoch_millis epoch_ms"
@@ -42,10 +41,10 @@ _USUAL = {
     "alt_std": "alt_std sdu std_u std_up vertical_accuracy v_acc v_accuracy epv",
     "hdop": "hdop",
     "status": "fix_quality quality gps_qual fix_type fix valid fix_status status.status status",
-    "ve": "ve vel_e v_east vel_east velocity_east east_velocity vel_e_m_s",
-    "vn": "vn vel_n v_north vel_north velocity_north north_velocity vel_n_m_s",
+    "ve": "ve vel_e v_east vel_east velocity_east east_velocity",
+    "vn": "vn vel_n v_north vel_north velocity_north north_velocity",
     "vu": "vu vel_u v_up vel_up velocity_up up_velocity",
-    "vd": "vd vel_d v_down vel_down velocity_down down_velocity vel_d_m_s",
+    "vd": "vd vel_d v_down vel_down velocity_down down_velocity",
     "velocity_std": "velocity_std speed_std speed_accuracy s_acc sdvn",
     "ground_speed": "ground_speed sog speed_over_ground speed",
     "course": "course bearing cog course_over_ground",
@@ -66,23 +65,36 @@ _USUAL = {
 _USUAL["gz"] += " yaw_rate turn_rate"
 _OWN_AXES = {"gyro": "g", "accel": "a", "magnetometer": "m"}
 """In a file that holds only one such sensor, its axes may be called x, y and z."""
+_YIELDS_TO = {"turn_rate": {"imu": "gz", "gyro": "gz"}, "ground_speed": {"odometer": "speed"}}
+"""Optional quantities that share names with what another sensor needs. One column must not count as two readings."""
 
 
 class SensorColumns:
-    """A sensor's table, by the names of quantities."""
+    """A sensor's table, by the names of quantities. `sharing` are the sensors that are read from the same file."""
 
-    def __init__(self, path: FilePath, sensor: str, options: FuseSettings) -> None:
+    def __init__(self, path: FilePath, sensor: str, options: FuseSettings, sharing: Collection[str] = ()) -> None:
         self.table: Table = read_table(path)
         self.sensor, self.named = sensor, {str(quantity): name for quantity, name in options.columns.items()}
+        self._sharing = sharing
+        self.scaled = False
+        """Whether the table is a receiver's raw output, whose whole numbers count fractions of a unit."""
 
     def find(self, quantity: str) -> str | None:
+        name, rivals = self._column_of(self.sensor, quantity), _YIELDS_TO.get(quantity, {})
+        taken = (self._column_of(sensor, needed) for sensor, needed in rivals.items() if sensor in self._sharing)
+        return None if name in taken else name
+
+    def called(self, names: str, sensor: str | None = None) -> str | None:
+        """The column with the first of these `names`, which may follow the sensor's own."""
+        sensor = sensor or self.sensor
+        prefixes = ["", "field", sensor, *(["odom"] if sensor == "odometer" else [])]
+        return self.table.find(*(prefix + name for name, prefix in product(names.split(), prefixes)))
+
+    def _column_of(self, sensor: str, quantity: str) -> str | None:
         if quantity in self.named:
             return self.table.require(self.named[quantity])
-        prefixes = ["", "field", self.sensor, *(["odom"] if self.sensor == "odometer" else [])]
-        names = _USUAL[quantity].split() + [
-            axis for axis in "xyz" if quantity == _OWN_AXES.get(self.sensor, "-") + axis
-        ]
-        return self.table.find(*(prefix + name for name, prefix in product(names, prefixes)))
+        own = [axis for axis in "xyz" if quantity == _OWN_AXES.get(sensor, "-") + axis]
+        return self.called(" ".join([_USUAL[quantity], *own]), sensor)
 
     def require(self, quantity: str) -> str:
         if name := self.find(quantity):
@@ -98,7 +110,14 @@ class SensorColumns:
             return np.full(len(self.table), np.nan)
         if unit and given_unit not in (None, unit):
             return self.table.numbers(name, np.nan) * UNITS[unit][str(given_unit)]
-        return self.table.numbers(name, np.nan, unit)
+        values = self.table.numbers(name, np.nan, unit)
+        if self.scaled and not self.table.unit(name) and are_whole(values) and np.nan_to_num(values).any():
+            remedy = f"put their unit after the name, as in {name} [{unit}]" if unit else "write them as decimals"
+            raise InputError(
+                f"{self.table.path}, column {name}: beside places in ten-millionths of a degree, its whole numbers "
+                f"may be hundredths or thousandths; {remedy}"
+            )
+        return values
 
     def axes(self, kind: str, unit: str | None = None, given_unit: str | None = None) -> Array:
         """Such as gx, gy and gz, shape (n, 3)."""
@@ -126,11 +145,11 @@ class SensorColumns:
         day = table.find("date", "utc_date")
         if day and day != name and t[0] < 2 * DAY and ":" in table.text(name)[0]:
             return t % DAY + table.times(day)
-        if unit or t[0] >= _EPOCH_SIZE or len(t) < 2:
+        if unit or t[0] >= EPOCH_SIZE or len(t) < 2:
             return t
         if not own and "t" not in self.named and (millis := self.find("millis")):
             exact = table.times(millis, np.nan, "ms")
-            if (exact >= _EPOCH_SIZE).all():
+            if (exact >= EPOCH_SIZE).all():
                 return exact
         return self._in_seconds(name, t)
 
@@ -148,6 +167,10 @@ class SensorColumns:
                 f"put their unit after the column's name, as in {name} [ms] or {name} [s]"
             )
         return t
+
+
+def are_whole(values: Array) -> bool:
+    return not np.nan_to_num(values % 1).any()
 
 
 def _from_clock_digits(digits: Array, usual_step: float) -> Array | None:

@@ -1,13 +1,14 @@
 """Each sensor's own file: GPS, IMU, odometer, magnetometer and positions."""
 
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
 from wayfix.core.drives import RTK_FIXED_STD, RTK_FLOAT_STD, Fixes, Imu, Magnetometer, Odometer, Positions, velocity_of
 from wayfix.errors import InputError, reading, within_limit
-from wayfix.io.drive_columns import SensorColumns
+from wayfix.io.drive_columns import SensorColumns, are_whole
 from wayfix.io.gnss.gpx import read_gpx
 from wayfix.io.gnss.nmea import SENTENCE, read_nmea
 from wayfix.io.tables.layout import key_of
@@ -18,11 +19,13 @@ from wayfix.typedefs import Array, FilePath
 _HEAD_BYTES = 20_000
 _NO_FIX = ["v", "void", "no", "nofix", "none", "invalid", "false"]
 _GGA_QUALITY = "fix_quality quality gps_qual"
+_NO_FIX_CODES = {_GGA_QUALITY: ["6", "7", "8"], "fix_type": ["1"]}
+"""Besides 0. GGA's places are then reckoned, typed in or simulated; for MAVLink, u-blox and GSA, 2 is the least fix."""
 _RTK_CODES = {_GGA_QUALITY: ("4", "5"), "fix_type": ("6", "5"), "rtk_q q": ("1", "2"), "carr_soln": ("2", "1")}
 """The names of a column, and its codes for fixed and float RTK: NMEA's, MAVLink's, RTKLIB's and u-blox's."""
 
 
-def read_gps(path: FilePath, options: FuseSettings, skipped: Counter[str]) -> Fixes:
+def read_gps(path: FilePath, options: FuseSettings, skipped: Counter[str], sharing: Collection[str] = ()) -> Fixes:
     """NMEA, GPX, RTKLIB's solution or a table, whatever the file's name. What is left out is counted in `skipped`."""
     path = Path(path)
     with reading(path), path.open("rb") as stream:
@@ -32,7 +35,9 @@ def read_gps(path: FilePath, options: FuseSettings, skipped: Counter[str]) -> Fi
         data = head + stream.read() if reader else b""
     if head.startswith(b"%") and any(form in head for form in (b"x-ecef(m)", b"e-baseline(m)", b"latitude(d'")):
         raise InputError(f"{path}: have RTKLIB write its solution as Lat/Lon/Height, in decimal degrees")
-    fixes = reader(path, data, skipped) if reader else _read_fixes(SensorColumns(path, "gps", options), skipped)
+    fixes = (
+        reader(path, data, skipped) if reader else _read_fixes(SensorColumns(path, "gps", options, sharing), skipped)
+    )
     if not fixes:
         raise InputError(f"{path}: the receiver has no fix anywhere in it")
     return fixes
@@ -43,8 +48,9 @@ def _read_fixes(columns: SensorColumns, skipped: Counter[str]) -> Fixes:
     rows = columns.keep_rows(np.isfinite(lat) | np.isfinite(lon))
     lat, lon = lat[rows], lon[rows]
     # Whole numbers too large to be millionths of a degree are MAVLink's and u-blox's ten-millionths.
-    if (np.abs(np.nan_to_num([lat / 90, lon / 180])) > 10**6).any() and not np.nan_to_num([lat % 1, lon % 1]).any():
-        lat, lon = lat / 10**7, lon / 10**7
+    if (np.abs(np.nan_to_num([lat / 90, lon / 180])) > 10**6).any() and are_whole(np.array([lat, lon])):
+        lat, lon, columns.scaled = lat / 10**7, lon / 10**7, True
+    columns.scaled |= columns.table.unit(columns.require("lat")) == "dege7"
     fixed = np.isfinite(lat + lon) & ((lat != 0) | (lon != 0)) & _has_fix(columns)
     skipped["no fix"] += int((~fixed).sum())
     found = {
@@ -72,10 +78,10 @@ def _degrees(columns: SensorColumns, quantity: str, negative: str) -> Array:
 def _has_fix(columns: SensorColumns) -> Array | bool:
     if not (name := columns.find("status")):
         return True
-    words, places = np.unique(columns.table.text(name).astype(str), return_inverse=True)
-    # A NavSatFix's status is 0 with a fix; elsewhere 0 means none. GGA's 6 to 8 are reckoned, typed in or simulated.
-    none = _NO_FIX + ([] if key_of(name).endswith("status") and "fix" not in key_of(name) else ["0", "00"])
-    none += ["6", "7", "8"] if name == columns.table.find(*_GGA_QUALITY.split()) else []
+    words, places = np.unique(columns.table.labels(name), return_inverse=True)
+    # A NavSatFix's status is 0 with a fix; elsewhere 0 means none.
+    none = _NO_FIX + ([] if key_of(name).endswith("status") and "fix" not in key_of(name) else ["0"])
+    none += [code for names, codes in _NO_FIX_CODES.items() if name == columns.called(names) for code in codes]
     return ~np.array([word[:1] == "-" or key_of(word) in none for word in words])[places]
 
 
@@ -87,8 +93,8 @@ def _stated_error(columns: SensorColumns) -> Array:
         np.sqrt(columns.numbers("variance").clip(0)),
     ]
     for names, codes in _RTK_CODES.items():
-        if name := columns.table.find(*names.split()):
-            kinds = np.char.partition(columns.table.text(name).astype(str), ".")[:, 0]
+        if name := columns.called(names):
+            kinds = columns.table.labels(name)
             forms.append(np.select([kinds == code for code in codes], [RTK_FIXED_STD, RTK_FLOAT_STD], np.nan))
     std = columns.numbers("std", "m")
     for form in forms:
@@ -144,8 +150,8 @@ def read_magnetometer(path: FilePath, options: FuseSettings) -> Magnetometer:
     return Magnetometer(*_read_axes(SensorColumns(path, "magnetometer", options), "m", "xyz"), source=str(path))
 
 
-def read_odometer(path: FilePath, options: FuseSettings) -> Odometer:
-    columns = SensorColumns(path, "odometer", options)
+def read_odometer(path: FilePath, options: FuseSettings, sharing: Collection[str] = ()) -> Odometer:
+    columns = SensorColumns(path, "odometer", options, sharing)
     columns.require("speed")
     speed, turn = columns.numbers("speed", "m/s", options.speed_unit), columns.numbers("turn_rate", "rad/s")
     rows = columns.keep_rows(np.isfinite(speed))

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from os import PathLike
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,6 @@ from wayfix.typedefs import FilePath
 _FILES: dict[str, tuple[type, Callable[[FilePath, FuseSettings], object]]] = {
     "gyro": (Imu, drive_files.read_gyro),
     "accel": (Imu, drive_files.read_accel),
-    "odometer": (Odometer, drive_files.read_odometer),
     "magnetometer": (Magnetometer, drive_files.read_magnetometer),
     "positions": (Positions, drive_files.read_positions),
 }
@@ -62,7 +63,8 @@ def open_drive(
         drive, sources["gps"] = DriveLog(), log
 
     readers: dict[str, tuple[type, Callable[..., object]]] = _FILES | {
-        "gps": (Fixes, partial(drive_files.read_gps, skipped=skipped)),
+        "gps": (Fixes, partial(drive_files.read_gps, skipped=skipped, sharing=_sharing(sources, "gps"))),
+        "odometer": (Odometer, partial(drive_files.read_odometer, sharing=_sharing(sources, "odometer"))),
         "imu": (Imu, partial(drive_files.read_imu, warnings=[] if "gyro" in sources else warnings)),
     }
     readings: dict[str, Any] = {"gps": None} if "positions" in sources else {}
@@ -74,6 +76,12 @@ def open_drive(
         readings["imu"] = drive_files.joined(readings.pop("gyro", whole), readings.pop("accel", whole))
     drive = replace(drive, **readings, skipped=dict(+skipped), warnings=(*drive.warnings, *warnings))
     return checked(drive, options), tuple(files)
+
+
+def _sharing(sources: dict[str, Any], sensor: str) -> list[str]:
+    """The sensors that are read from the same file as this one."""
+    paths = {name: realpath(source) for name, source in sources.items() if isinstance(source, str | PathLike)}
+    return [name for name, path in paths.items() if path == paths.get(sensor)]
 
 
 def read_track(source: FilePath | Fixes | Trajectory, frame: LocalFrame | None) -> Trajectory:

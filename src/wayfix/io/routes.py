@@ -21,8 +21,11 @@ def read_lane(path: FilePath) -> Array:
 
     table = read_table(path, header=None)
     if table.names:
-        names = [table.require("x", "tx"), table.require("y", "ty"), table.find("yaw", "theta", "heading")]
-        return np.column_stack([table.numbers(n, unit=u) for n, u in zip(names, ("m", "m", "rad"), strict=True) if n])
+        columns = [table.numbers(table.require(axis, f"t{axis}"), unit="m") for axis in "xy"]
+        if yaw := table.find("yaw", "theta", "heading"):
+            columns.append(table.numbers(yaw, unit="rad"))
+            table.require_radians(yaw, columns[-1])
+        return np.column_stack(columns)
     if table.widths[0] == 8:
         return read_tum(path).poses
     table.require_width(2, 2, "x and y, the 8 of a TUM trajectory, or a header that names the columns")

@@ -12,9 +12,7 @@ from wayfix.io.tables.table import Column, Table, read_table, write_table
 from wayfix.typedefs import Array, FilePath
 
 _COLUMNS = ("t", "x", "y", "z", "qx", "qy", "qz", "qw")
-_ROSTOPIC_TIME = "field.header.stamp"
-"""In nanoseconds, which its size does not show if the clock is simulated."""
-_TIME = (_ROSTOPIC_TIME, "header.stamp", *TIME)
+_TIME = ("field.header.stamp", "header.stamp", *TIME)
 _X, _Y = (
     (axis, f"t{axis}", f"p{axis}", side, f"p_RS_R_{axis}", f"*position.{axis}")
     for axis, side in (("x", "east"), ("y", "north"))
@@ -42,7 +40,7 @@ def named_poses(table: Table) -> Trajectory:
     if (status := table.find("status")) and not (table := table.where(table.text(status) != "lost")):
         raise InputError(f"{table.path}: the status of every pose is lost")
     x, y = (table.numbers(table.require(*names), unit="m") for names in (_X, _Y))
-    t = table.times(table.require(*_TIME), unit="ns" if table.find(_ROSTOPIC_TIME) else None)
+    t = table.times(table.require(*_TIME))
     if table.find(*_QUATERNION[3]):
         yaw = _yaw_of(table, [table.require(*names) for names in _QUATERNION])
     else:

@@ -49,6 +49,9 @@ def seconds_of(cells: pl.Series, refuse: Callable[[int, str], NoReturn]) -> Arra
     if (a > 31).any():
         year, month, day = a, b, c
     else:
+        if not ((b > 12).any() or (c > 31).any()):  # hyphens join dates in ISO's order as often as day first
+            either = cells.str.contains(r"^\d\d-\d\d?-\d\d?(\D|$)").fill_null(False)
+            check(either.to_numpy(), "may be year or day first; write dates like 2024-01-31")
         day_first = (a > 12).any() or parts["b"].str.contains("[a-z]").any() or (parts["mark"] == ".").any()
         if not (day_first or (b > 12).any() or parts["a"].str.contains("[a-z]").any()):
             check((a != b).fill_null(False).to_numpy(), "may be day or month first; write dates like 2024-01-31")

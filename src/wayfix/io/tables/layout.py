@@ -24,6 +24,8 @@ _PLAIN = re.compile(r"[-+]?\d*\.?\d*(e[-+]?\d+)?|nan|NaN")  # a spreadsheet's 1.
 _BRACKETS = re.compile(r"\s*[\[(]([^\])]*)[\])]")
 
 _KNOWN_UNITS = {name for spellings in UNITS.values() for name in spellings}
+_UNIT_WORDS = 5
+"""The most words that a unit has: m per s per s."""
 
 
 class Heading(NamedTuple):
@@ -148,12 +150,22 @@ def _holds_units(cells: list[str]) -> bool:
     return not filled or 2 * units > len(filled)
 
 
+def _unit_suffix(name: str) -> tuple[str, str] | None:
+    """What precedes the longest unit that ends a name, and that unit. `speed_m_s` and `speed m per s` are in m/s."""
+    gaps = list(re.finditer(r"(?<=[^_ ])[_ ]+(?!\d+[_ ])", name))  # the 1 of time_1_s is an index, and not of 1/s
+    for gap in gaps[-_UNIT_WORDS:]:
+        unit = _unit(re.sub(r"[_ ]+(per[_ ]+)?", "/", name[gap.end() :].casefold()))
+        if unit in _KNOWN_UNITS:
+            return name[: gap.start()], unit
+    return None
+
+
 def _heading(name: str, unit_below: str) -> Heading:
     bare = _BRACKETS.sub("", name)
     keys, unit = [key_of(name), key_of(bare)], _unit(unit_below).strip("-")
     if brackets := _BRACKETS.findall(name):
         unit = _unit(brackets[-1])
-    elif (suffix := re.fullmatch(r"(.+?)[_ ]+([^_ ]+)", bare)) and _unit(suffix[2]) in _KNOWN_UNITS:
-        keys.append(key_of(suffix[1]))
-        unit = _unit(suffix[2])
+    elif suffix := _unit_suffix(bare):
+        keys.append(key_of(suffix[0]))
+        unit = suffix[1]
     return Heading(name, tuple(keys), unit)

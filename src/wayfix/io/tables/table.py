@@ -23,6 +23,10 @@ _SPARE_COLUMNS = 2
 _NO_VALUE = ["", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-"]
 _SERIAL_1970 = 25569
 """A spreadsheet's number for 1 January 1970."""
+EPOCH_SIZE = 10**9
+"""Seconds. A time this large counts from 1970, so that its size gives its unit."""
+_CLOCK_NAMES = re.compile(r"since.*|utc|gmt|gpst?|tai|unix|posix|epoch|local|hhmmss[.s]*|,")
+"""What a header may say of its times besides their unit, as in `time (UTC)` and `t [ms since boot]`."""
 
 Column = int | str
 """A position from 0, or a name in any letter case and spacing."""
@@ -97,6 +101,10 @@ class Table:
             name = f"{self._heading(column).name} [deg]"
             self.refuse(column, wide[0], f"is too large for radians; if these are degrees, name the column {name}")
 
+    def unit(self, column: Column) -> str:
+        """The unit that the header states, in lower case; empty if it states none."""
+        return self._heading(column).unit
+
     def text(self, column: Column) -> Array:
         """A column's cells as strings, without the spaces around them."""
         return self._text(column).fill_null("").to_numpy()
@@ -120,9 +128,9 @@ class Table:
         if values.null_count() > cells.null_count() or self._layout.decimal_comma:
             values = self._spelled_out(column).cast(pl.Float64, strict=False)
         numbers = values.to_numpy(writable=True)
-        if unit and (stated := self._heading(column).unit):
+        if unit and (stated := self.unit(column)):
             if stated not in UNITS[unit]:
-                raise InputError(f"{self.path}, column {self._heading(column).name}: unknown unit; give it in {unit}")
+                self._refuse_unit(column, unit)
             numbers *= UNITS[unit][stated]
         return self._complete(column, numbers, missing)
 
@@ -130,7 +138,7 @@ class Table:
         """A column as seconds, from numbers, dates or clock times.
 
         Numbers are in the header's unit, else in `unit` (s, ms, us or ns), else in seconds, save that an epoch time
-        in ms, µs or ns is known by its size.
+        in ms, µs or ns is known by its size. The stamps that `rostopic echo -p` writes are in ns.
         """
         cells, heading = self._raw(column), self._heading(column)
         sample = (cells.drop_nulls() if cells.dtype == pl.String else pl.Series([""])).head(50).str.strip_chars()
@@ -143,13 +151,19 @@ class Table:
         size = np.median(np.abs(known[:: 1 + len(known) // 1000])) if known.size else 0.0
         if size > 1e8 and sample.str.contains(r"^\d[.,]\d{1,5}E\+\d+$").all():
             self.refuse(column, 0, "has lost its last digits in a spreadsheet; export the times in full")
-        unit = heading.unit if heading.unit in UNITS["s"] else unit
+        stated = _CLOCK_NAMES.sub("", heading.unit)
+        if stated in UNITS["s"]:
+            unit = stated
+        elif self._is_rostopic_stamp(heading.name) and not (known % 1).any():
+            unit = "ns"  # which their size does not show if the clock is simulated
         if unit is None and _SERIAL_1970 < size < 3 * _SERIAL_1970:
             steps = np.diff(known)
             if "date" in heading.name.casefold():
                 unit = "days"
             elif (steps > 0).any() and np.median(steps[steps > 0]) < 2e-4:
                 self.refuse(column, 0, "may be a spreadsheet's days; put [days] or [s] after the column's name")
+        if unit is None and stated and size < EPOCH_SIZE:
+            self._refuse_unit(column, "s")
         if unit == "days":
             values = (values - _SERIAL_1970) * DAY
         else:
@@ -166,6 +180,13 @@ class Table:
         cell = self._text(column)[int(row)]
         fault = f"{cell[:40]!r} {cause}" if cell else "the cell is empty"
         raise InputError(f"{self.path}, line {self.line(row)}, column {self._heading(column).name}: {fault}")
+
+    def _refuse_unit(self, column: Column, wanted: str) -> NoReturn:
+        raise InputError(f"{self.path}, column {self._heading(column).name}: unknown unit; give it in {wanted}")
+
+    def _is_rostopic_stamp(self, name: str) -> bool:
+        fields = [other for other in self.names if other.startswith("field.")]
+        return bool(fields) if name == "%time" else name in fields and name.endswith(".stamp")
 
     def _index(self, column: Column) -> int:
         return self.names.index(self.require(column)) if isinstance(column, str) else column
