@@ -4,11 +4,14 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
 from math import cos, hypot, inf, remainder, sin, tau
+from typing import Any
+
+import numpy as np
 
 from wayfix.console import notices
 from wayfix.core.scans import AT_REST, NO_ODOMETRY, Scan
 from wayfix.errors import InputError
-from wayfix.typedefs import Pose
+from wayfix.typedefs import Array, Pose
 
 LOOK_AHEAD = 256
 """Scans of a log that are held back while their odometry may still arrive."""
@@ -33,9 +36,27 @@ Sample = tuple[float, Pose]
 """Odometry: a stamp and the base's pose."""
 
 
-def _excess(seconds: float, distance: float, turn: float) -> tuple[float, float]:
+def _excess(seconds: Any, distance: Any, turn: Any) -> tuple[Any, Any]:
     """A step's metres and radians beyond what any robot may do from rest."""
     return distance - _JITTER - _SPEED * seconds, turn - _TURN_JITTER - _TURN_RATE * seconds
+
+
+def _is_sudden(step: Iterable[Any], beside: Iterable[Any]) -> Any:
+    """Whether a step is far more than one beside it makes plausible. Each is seconds, metres and radians."""
+    (seconds, distance, turn), (span, moved, turned) = step, beside
+    distance, turn = _excess(seconds, distance, turn)
+    return (distance * span > _SUDDEN * seconds * moved) | (turn * span > _SUDDEN * seconds * turned)
+
+
+def resets_among(seconds: Array, distances: Array, turns: Array) -> Array:
+    """Which of odometry's consecutive steps are resets."""
+    # Some drivers publish a pose more often than they update it, so only steps that move are compared.
+    moving, resets = distances + turns > 0, np.zeros(len(seconds), bool)
+    if moving.sum() > 1:
+        steps = np.array([seconds, distances, turns])[:, moving]
+        beside = np.pad(steps, [(0, 0), (1, 1)], mode="reflect")
+        resets[moving] = _is_sudden(steps, beside[:, :-2]) & _is_sudden(steps, beside[:, 2:])
+    return resets
 
 
 class _Stretch:
@@ -105,15 +126,8 @@ class _Stretch:
 
     def _is_reset(self, index: int) -> bool:
         """Whether the step to a sample is far more than the steps on either side make plausible."""
-        seconds, distance, turn = self._step(index)
-        distance, turn = _excess(seconds, distance, turn)
-        if distance <= 0 and turn <= 0:
-            return False
-        beside = [self._step(other) for other in (index - 1, index + 1) if 0 < other < len(self.times)]
-        return bool(beside) and all(
-            distance * span > _SUDDEN * seconds * moved or turn * span > _SUDDEN * seconds * turned
-            for span, moved, turned in beside
-        )
+        step, beside = self._step(index), [other for other in (index - 1, index + 1) if 0 < other < len(self.times)]
+        return bool(beside) and all(_is_sudden(step, self._step(other)) for other in beside)
 
 
 class Pairing:

@@ -506,3 +506,41 @@ def test_a_bag_of_scans_alone_has_no_odometry(opened):
 def test_limits_on_ranges_narrow_the_lasers_own(opened):
     (scan, *_) = opened(plain(), range_min=0.5, range_max=50)
     assert (scan.laser.range_min, scan.laser.range_max) == (0.5, 12)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["run_2024-03-14-10-00-00_0", "run_2024-03-14-10-05-00_1", "run_2024-03-15-09-00-00_0"],
+        ["run", "run_1"],
+    ],
+)
+def test_two_recordings_in_one_folder_are_not_joined(tmp_path, names):
+    for name in names:
+        plain(ros1=True).save(tmp_path / name)
+    with pytest.raises(InputError, match="several bags"):
+        Bag(tmp_path)
+
+
+@pytest.mark.parametrize(("start", "warning"), [(133.1, ""), (733, "600 s after"), (33, "100 s before")])
+def test_parts_that_do_not_meet_in_time_are_named(tmp_path, caplog, start, warning):
+    Recording(ros1=True).scans(times=TIMES).save(tmp_path / "run_2024-03-14-10-00-00_0")
+    Recording(ros1=True).scans(times=[start]).save(tmp_path / "run_2024-03-14-10-05-00_1")
+    assert Bag(tmp_path).topics["/scan"].messages == 12
+    assert warning in caplog.text and bool(caplog.text) == bool(warning)
+
+
+def test_a_click_among_scans_with_no_stamps_holds_at_the_newest(tmp_path):
+    bag = Recording()
+    for t in TIMES:
+        bag.scans(times=[t], late=t)
+    click = bag.make("geometry_msgs/PoseWithCovarianceStamped", bag.header(0, "map"), bag.pose((1, 2, 0)))
+    path = bag.add("/initialpose", 132.35, click).save(tmp_path / "run")
+    assert read_initial_poses(path)[0].t == list(open_log(path))[3].t
+
+
+@pytest.mark.parametrize("topic", ["/odometry/gps", "/navsat/odom", "/odometry/filtered/global", "/mocap/odom"])
+def test_poses_from_outside_the_robot_are_odometry_only_if_named(opened, topic):
+    bag = Recording().drive(topic).static("base_link", "laser").scans()
+    assert opened(bag).choices["odometry"].startswith("none")
+    assert opened(bag, odometry_topic=topic).choices["odometry"].startswith(topic)

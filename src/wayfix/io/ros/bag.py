@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,10 @@ from wayfix.io.unpacking import blocks_of, unpack, zstd
 from wayfix.typedefs import FilePath
 
 _FILE_NAME = re.compile(r"\.(bag(\.active)?|(db3|mcap)(\.zstd?)?)$", re.IGNORECASE)
+_PART_NAME = re.compile(r"(?P<series>.*?)(_?[\d-]{19})?_(?P<number>\d+)(?P<kind>\.\w+?)(\.\w+)?")
+"""The parts of a split bag differ only in their numbers, and ROS 1 may also put the date in each."""
+_LONGEST_SPLIT = 10.0
+"""Seconds. A recorder takes less than this to close one part of a bag and begin the next."""
 _ZSTD = b"\x28\xb5\x2f\xfd"
 
 
@@ -45,6 +50,7 @@ class Bag:
             self._parts = [self._open(each) for each in whole]
         for each in sorted(set(paths) - set(whole)):
             notices.warning(f"{each}: this part of the bag is empty; reading the others")
+        _check_seams([part for part in self._parts if isinstance(part, Ros1File) and part.topics])
         self.files = (*paths, self.path / "metadata.yaml") if promised else tuple(paths)
         self.ros1 = isinstance(self._parts[0], Ros1File)
         self.topics: dict[str, Topic] = merged([item for part in self._parts for item in part.topics.items()])
@@ -152,10 +158,27 @@ def _parts(folder: Path) -> tuple[list[Path], int]:
     paths = [path for path in found.values() if path.stem not in found]
     if not paths:
         raise InputError(f"{folder}: no bag in this folder; expected metadata.yaml, or .db3, .mcap or .bag files")
-    # The parts of a split bag differ only in their numbers, and ROS 1 may also put the date in each.
-    series = {re.sub(r"(_?[\d-]{19})?_\d+(\.\w+?)(\.\w+)?$", r"\2", path.name) for path in paths}
-    if len(series) > 1:
+    paths.sort(key=lambda path: [int(number) for number in re.findall(r"\d+", path.name)])
+    if not all(_follows(later.name, earlier.name) for earlier, later in pairwise(paths)):
         raise InputError(f"{folder}: holds several bags; name one of {', '.join(sorted(found)[:10])}")
     if ".bag" not in paths[0].suffixes:
         notices.warning(f"{folder}: no metadata.yaml, as when a recorder is killed; reading its {len(paths)} file(s)")
-    return sorted(paths, key=lambda path: [int(number) for number in re.findall(r"\d+", path.name)]), 0
+    return paths, 0
+
+
+def _follows(name: str, earlier: str) -> bool:
+    """Whether a file is named as a later part of the same recording. Each recording numbers its parts anew."""
+    a, b = _PART_NAME.fullmatch(earlier), _PART_NAME.fullmatch(name)
+    if not (a and b):
+        return False
+    return a.group("series", "kind") == b.group("series", "kind") and int(a["number"]) < int(b["number"])
+
+
+def _check_seams(parts: list[Ros1File]) -> None:
+    """People number their runs as a recorder numbers its parts, and ROS 1 has no metadata to tell which it is."""
+    for earlier, later in pairwise(parts):
+        if abs(gap := later.span[0] - earlier.span[1]) > _LONGEST_SPLIT:
+            notices.warning(
+                f"{later.path}: begins {abs(gap):,.0f} s {'after' if gap > 0 else 'before'} {earlier.path.name} ends, "
+                "but is read as the same bag; if they are separate recordings, name one"
+            )

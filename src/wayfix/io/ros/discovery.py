@@ -19,7 +19,8 @@ from wayfix.settings.log import LogSettings
 _SURVEY_SECONDS = 3.0
 """By then every steady publisher of tf has been heard."""
 _BASE = re.compile(r"(^|[/_])base(_link|_footprint)?$")
-_NOT_ODOMETRY = re.compile(r"truth|(^|[/_])(gt|gps|gnss|amcl|mocap|vicon|optitrack)($|[/_])", re.IGNORECASE)
+_NO_SENSOR = re.compile(r"truth|(^|[/_])(gt|mocap|vicon|optitrack|amcl)($|[/_])", re.IGNORECASE)
+_FROM_GPS = re.compile(r"gps|gnss|navsat|utm|global|(^|[/_])map($|[/_])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,14 @@ def find_robot(bag: Bag, settings: LogSettings) -> RobotFrames:
     if settings.mount and len(topics) > 1 and settings.scan_topics:
         raise InputError(f"{bag.path}: one mount cannot serve {' and '.join(topics)}; give one --scan-topic")
     static, moving = tf_topics(bag, topics[0])
-    sources = [name for name in bag.topics_of("Odometry") if not _NOT_ODOMETRY.search(name)]
+    sources = sensor_topics(bag, "Odometry")
     if settings.odometry_topic:
         named = bag.topic(settings.odometry_topic, "Odometry", *TF_TYPES)
         sources, moving = ([named], moving) if named in bag.topics_of("Odometry") else ([], [named])
     unstamped: set[str] = set()
 
     def first(topic: str) -> tuple[float, Any]:
-        head = [(recorded, message) for _, recorded, message in islice(bag.messages([topic]), 3)]
-        if not head:
-            raise InputError(f"{bag.path}: the bag is damaged; its index counts messages on {topic} that are not there")
-        if len(head) > 1 and not any(message.t for _, message in head):
+        if is_unstamped(head := first_messages(bag, topic)):
             unstamped.add(topic)
         return head[0]
 
@@ -87,6 +85,25 @@ def find_robot(bag: Bag, settings: LogSettings) -> RobotFrames:
                 except InputError:  # what is missing may yet be published
                     continue
     return robot()
+
+
+def sensor_topics(bag: Bag, kind: str) -> list[str]:
+    """The topics of a type, less those named like truth, and less odometry that is corrected from outside and jumps."""
+    found = [name for name in bag.topics_of(kind) if not _NO_SENSOR.search(name)]
+    return [name for name in found if kind != "Odometry" or not _FROM_GPS.search(name)]
+
+
+def first_messages(bag: Bag, topic: str) -> list[tuple[float, Any]]:
+    """Enough of a topic's messages for `is_unstamped`, each after its time of recording."""
+    head = [(recorded, message) for _, recorded, message in islice(bag.messages([topic]), 3)]
+    if not head:
+        raise InputError(f"{bag.path}: the bag is damaged; its index counts messages on {topic} that are not there")
+    return head
+
+
+def is_unstamped(head: list[tuple[float, Any]]) -> bool:
+    """One stamp of zero may be the start of a simulated clock."""
+    return len(head) > 1 and not any(message.t for _, message in head)
 
 
 def tf_topics(bag: Bag, beside: str) -> tuple[list[str], list[str]]:

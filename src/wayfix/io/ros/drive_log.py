@@ -9,24 +9,27 @@ from typing import Any
 import numpy as np
 
 from wayfix.core.drives import DriveLog, Fixes, Imu, Magnetometer, Odometer
+from wayfix.core.pairing import resets_among
 from wayfix.core.trajectory import Trajectory
 from wayfix.core.units import UNITS
-from wayfix.errors import InputError
+from wayfix.errors import InputError, way_out
 from wayfix.geometry.rotations import conjugate, multiply, rotate, to_euler, yaw_of
 from wayfix.geometry.se2 import between
 from wayfix.geometry.se3 import IDENTITY, Transform, compose, invert
 from wayfix.io.ros.bag import Bag
-from wayfix.io.ros.discovery import tf_topics
+from wayfix.io.ros.discovery import sensor_topics, tf_topics
 from wayfix.io.ros.messages import FixMessage, ImuMessage
 from wayfix.io.ros.tf import Chain, Tree
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array
 
 _KINDS = {"gps": "NavSatFix", "imu": "Imu", "odometer": "Odometry", "magnetometer": "MagneticField"}
-_NO_SENSOR = re.compile(r"truth|(^|[/_])(gt|mocap|vicon|optitrack|amcl)($|[/_])", re.IGNORECASE)
-_FROM_GPS = re.compile(r"gps|gnss|navsat|utm|global|(^|[/_])map($|[/_])", re.IGNORECASE)
 _DERIVED = re.compile(r"filtered|ekf|fused|camera|visual|lidar|laser", re.IGNORECASE)
 _TF_SECONDS = 10.0
+"""Of moving tf are read, by when every steady publisher of a mount has been heard."""
+_BASES = ("base_link", "base_footprint")
+_TOP_SPEED = 100.0
+"""m/s. No wheels go faster, so this shows a reset even in a step that has no neighbours."""
 
 
 def choose_topics(bag: Bag, settings: Settings) -> dict[str, str]:
@@ -34,8 +37,7 @@ def choose_topics(bag: Bag, settings: Settings) -> dict[str, str]:
     topics = {}
     for sensor, kind in _KINDS.items():
         named = getattr(settings.fuse, f"{sensor}_topic")
-        found = [name for name in bag.topics_of(kind) if not _NO_SENSOR.search(name)]
-        found = [name for name in found if sensor != "odometer" or not _FROM_GPS.search(name)]
+        found = sensor_topics(bag, kind)
         if named:
             topics[sensor] = bag.topic(named, kind)
         elif found and named is None:
@@ -132,7 +134,8 @@ def wheels_of(odometry: Trajectory, source: str) -> Odometer:
     forward, left, turn = between(path.poses[:-1].T, path.poses[1:].T)
     seconds = np.diff(path.t)
     speed = (forward * np.cos(turn / 2) + left * np.sin(turn / 2)) / np.sinc(turn / (2 * np.pi)) / seconds
-    sound = np.hypot(forward, left) < 100 * seconds  # or else odometry was reset
+    distance = np.hypot(forward, left)
+    sound = (distance < _TOP_SPEED * seconds) & ~resets_among(seconds, distance, np.abs(turn))
     return Odometer((path.t[1:] - seconds / 2)[sound], speed[sound], (turn / seconds)[sound], source=source)
 
 
@@ -147,8 +150,19 @@ def _mounts(bag: Bag, topics: dict[str, str], frames: dict[str, str], settings: 
                 break
             for stamped in found:
                 (tree.add_static if topic in static else tree.add_moving)(stamped)
-    child, usual = frames.get("odometer"), ["base_link", "base_footprint"]
-    bases = [(settings.log.base_frame or "").lstrip("/"), child if child in usual else None, *usual, child]
-    base = next((name for name in bases if name in tree.frames()), None)
-    routes = tree.routes(base, avoid=["odom", "map"]) if base else {}
+    fixed = [frame for frame in tree.frames() if frame.split("/")[-1] in ("odom", "map")]
+    base = (settings.log.base_frame or "").lstrip("/") or _base_of(tree, frames, fixed)
+    known = {*tree.frames(), *frames.values()}
+    if base and base not in known and not set(tree.frames()).isdisjoint(frames.values()):
+        raise InputError(f"{bag.path}: tf does not have the base frame {base}; {way_out(base, sorted(known))}")
+    routes = tree.routes(base, avoid=fixed) if base in tree.frames() else {}
     return {sensor: Chain(tree, routes[frame]).transform for sensor, frame in frames.items() if frame in routes}
+
+
+def _base_of(tree: Tree, frames: dict[str, str], fixed: list[str]) -> str:
+    """The base that the sensors are on, whatever its prefix. Other robots lie beyond the `fixed` frames."""
+    child, known = frames.get("odometer", ""), tree.frames()
+    joined = {name for frame in frames.values() if frame in known for name in tree.routes(frame, avoid=fixed)}
+    bases = sorted(name for name in joined if name.endswith(_BASES))
+    # An arm's base has a longer name than the robot's.
+    return min(bases, key=lambda name: (name != child, name.rindex("base_"), len(name)), default=child)

@@ -10,6 +10,7 @@ import numpy as np
 
 from wayfix.core.scans import Laser
 from wayfix.errors import InputError
+from wayfix.geometry.rotations import from_yaw
 from wayfix.geometry.se3 import in_space
 from wayfix.io.ros.messages import PLANAR_AXES, StampedTransform
 from wayfix.typedefs import Array, Pose
@@ -53,7 +54,7 @@ def pose_with_covariance(stamp: int, frame: str, place: Pose, covariance: Array)
 def particle_cloud(stamp: int, frame: str, poses: Array) -> bytes:
     """Nav2's ParticleCloud, from equally weighted poses (n, 3)."""
     data, rows = _with_header(_CDR, stamp, frame), np.zeros((len(poses), 8))
-    rows[:, :2], rows[:, 5], rows[:, 6] = poses[:, :2], np.sin(poses[:, 2] / 2), np.cos(poses[:, 2] / 2)
+    rows[:, :2], (rows[:, 5], rows[:, 6]) = poses[:, :2], from_yaw(poses[:, 2])[2:]
     rows[:, 7] = 1 / max(len(poses), 1)
     data += bytes(-len(data) % 4) + struct.pack("<I", len(poses))
     return _with_doubles(data, ()) + _doubles(rows) if len(poses) else data

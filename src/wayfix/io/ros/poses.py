@@ -10,7 +10,7 @@ from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.geometry.se3 import compose, planar
 from wayfix.io.ros.bag import Bag
-from wayfix.io.ros.discovery import find_robot, tf_topics
+from wayfix.io.ros.discovery import find_robot, first_messages, is_unstamped, tf_topics
 from wayfix.io.ros.messages import PLANAR_AXES, StampedTransform, is_valid
 from wayfix.io.ros.tf import TF_TYPES, Chain, Tree
 from wayfix.maps.grid import OccupancyGrid
@@ -82,12 +82,14 @@ def initial_poses(bag: Bag) -> list[GivenPose]:
                 tree.add_static(stamped)
     else:
         moving = []
-    messages, newest, poses = bag.messages([*scans, *moving]), next(bag.messages(scans))[2].t, []
+    head = first_messages(bag, scans[0])
+    unstamped = is_unstamped(head)
+    messages, newest, poses = bag.messages([*scans, *moving]), head[0][0] if unstamped else head[0][1].t, []
     pending = next(messages, None)
     for clicked, pose in clicks:
         while pending and pending[1] <= clicked:
             if pending[0] in scans:
-                newest = pending[2].t
+                newest = pending[1] if unstamped else pending[2].t
             else:
                 tree.edges |= {(one.parent, one.child): one.transform for one in pending[2]}
             pending = next(messages, None)

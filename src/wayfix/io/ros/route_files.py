@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wayfix.geometry.rotations import from_yaw
 from wayfix.planning.route import Route
 from wayfix.typedefs import Array
 
@@ -32,4 +33,4 @@ def write_waypoints(path: Path, route: Route, verdict: str) -> None:
 
 def _with_quaternions(poses: Array) -> list[list[float]]:
     """Rows of x, y, and the z and w of the turn about the vertical."""
-    return np.column_stack([poses[:, :2], np.sin(poses[:, 2] / 2), np.cos(poses[:, 2] / 2)]).tolist()
+    return np.column_stack([poses[:, :2], *from_yaw(poses[:, 2])[2:]]).tolist()

@@ -81,6 +81,8 @@ class Ros1File:
         with _repairable(path, self.repair), Reader(path) as reader:
             named = [(topic_name(each.topic), each) for each in reader.connections]
             self.topics = merged([(name, Topic(each.msgtype, each.msgcount)) for name, each in named])
+            self.span = reader.start_time / 1e9, reader.end_time / 1e9
+            """When its first and last messages were recorded."""
             kinds = {method: name for name, method in decompressors.items()}
             self._chunks = {at: (size, start, kinds[method]) for at, (size, start, method) in reader.chunks.items()}
             self._index = [
