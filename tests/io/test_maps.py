@@ -83,3 +83,11 @@ def test_real_maps_are_mostly_not_walls(data):
 def test_an_image_saved_under_another_folder_is_found_beside_its_file(write, caplog, image):
     assert wayfix.load_map(write([[0, 205, 254]], image=image)).cells.tolist() == [[100, -1, 0]]
     assert f"there is no {image}" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["drawn.png", "drawn.PGM"])
+def test_a_map_is_not_saved_under_an_images_name(tmp_path, name):
+    (tmp_path / name).write_text("earlier")
+    with pytest.raises(wayfix.InputError, match=r"drawn\.yaml"):
+        wayfix.save_map(wayfix.OccupancyGrid(np.zeros((2, 2)), 0.05), tmp_path / name)
+    assert (tmp_path / name).read_text() == "earlier"

@@ -4,6 +4,7 @@ import math
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
+from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -72,7 +73,11 @@ class Common:
 
         folder = self.out or Path("wayfix-out", command)
         # Refuse before long work, not after.
-        check_writable(folder, ["summary.json"] if self.no_report else ["summary.json", "report.html"])
+        names = ["summary.json"] if self.no_report else ["summary.json", "report.html"]
+        # A settings file that drives the run from inside its folder is kept as it is.
+        if not (self.settings and realpath(self.settings) == realpath(folder / "settings.toml")):
+            names.append("settings.toml")
+        check_writable(folder, names)
         with collected_warnings() as warnings:
             settings = resolve(resolve(self.settings, self.changes()), options.pop("changes", None))
             result = job(*inputs, settings=settings, seed=self.seed, threads=thread_count(self.threads), **options)

@@ -15,6 +15,7 @@ from wayfix.settings.section import read_yaml, validated
 from wayfix.typedefs import Array, FilePath, Pose
 
 UNKNOWN_GREY = 205  # what map savers write for unexplored space
+_IMAGE_SUFFIXES = (".pgm", ".png")
 
 
 class _Description(BaseModel, allow_inf_nan=False):
@@ -64,6 +65,8 @@ def save_map(grid: OccupancyGrid, path: FilePath) -> None:
     >>> Path("map.png").exists()
     True
     """
+    if Path(path).suffix.lower() in _IMAGE_SUFFIXES:
+        raise InputError(f"{path}: this names an image; give the map's YAML file, such as {Path(path).stem}.yaml")
     image = Path(path).with_suffix(".png")
     grey = np.select([grid.occupied, grid.free], [np.uint8(0), np.uint8(254)], np.uint8(UNKNOWN_GREY))
     Image.fromarray(grey[::-1]).save(image)
@@ -73,7 +76,7 @@ def save_map(grid: OccupancyGrid, path: FilePath) -> None:
 
 
 def _describe(path: FilePath) -> tuple[_Description, Path]:
-    if Path(path).suffix.lower() in (".pgm", ".png"):
+    if Path(path).suffix.lower() in _IMAGE_SUFFIXES:
         raise InputError(f"{path}: this is the map's image; give the YAML file that names it")
     if (
         Path(path).is_dir()

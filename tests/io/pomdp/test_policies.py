@@ -88,3 +88,11 @@ def test_an_mdp_s_policy_has_a_value_for_each_state(load_text):
     policy = load_policy("a/policy.policy", model)
     assert [policy.action(state) for state in np.eye(4)] == [result.policy.action(state) for state in np.eye(4)]
     assert policy.value([1, 0, 0, 0]) == pytest.approx(5.5 / (1 - 0.9 * 0.25), abs=1e-3)
+
+
+def test_a_step_that_the_policy_lacks_leaves_the_file_alone(load_text):
+    policy = solve(load_text(ROVER)).policy
+    Path("p.alpha").write_text("earlier")
+    with pytest.raises(InputError, match=r"p\.alpha: .*from 0 to 0, not 1"):
+        save_policy(policy, "p.alpha", step=1)
+    assert Path("p.alpha").read_text() == "earlier"

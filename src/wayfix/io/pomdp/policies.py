@@ -46,8 +46,12 @@ def save_policy(policy: Policy, path: FilePath, step: int = 0) -> None:
     [0.0, 2.0, 2.0]
     """
     write = write_sarsop_policy if Path(path).suffix.lower() == ".policy" else write_alpha
+    try:
+        stage = Stage(*policy.stages[step], policy.observed[step])
+    except (IndexError, TypeError):
+        raise InputError(f"{path}: the policy's steps are from 0 to {len(policy.stages) - 1}, not {step!r}") from None
     with Path(path).open("wb") as file:
-        write(file, policy.model, Stage(*policy.stages[step], policy.observed[step]))
+        write(file, policy.model, stage)
 
 
 def _read(path: FilePath, model: MDP) -> Sequence[Array]:
