@@ -15,6 +15,11 @@ from wayfix.typedefs import Array, Pose
 
 SPOT = 0.25  # metres along a side, unless the map's cells are larger
 LEAST_SCANS, LEAST_SECONDS = 4, 5.0  # how often and how long a change must be seen; a passer-by is not
+NEW_ODDS = 2  # scans that end off a wall for each that ends on one; noise at a true wall gives some of both
+GONE_ODDS = 10  # scans that pass through a wall for each that ends on it; grazing beams pass through true walls too
+CLEAR_SPOTS = 2  # before a beam's end, which it does not count as crossing, since the surface may lie in them
+CLEAR_REACH = 12.0  # metres; farther out, a degree of error in yaw puts a beam in the next spot
+INTO_WALL = 0.02  # metres past where a beam enters a wall, so that the spot is the wall's and not the one before
 NEW, GONE, CONFIRMED, CROSSED = range(4)
 
 
@@ -42,10 +47,9 @@ def map_changes(run: LocalizationRun, matcher: ScanMatcher) -> MapChanges:
         on_wall, pierced = matcher.verdicts(beams.shape[1])
         _tally((x, y, yaw), beams, on_wall, pierced, row, scan.t - run.t[0], spot, counts, seen, times)
     lasting = times[1] - times[0] >= LEAST_SECONDS
-    new = (
-        lasting & (counts[NEW] >= LEAST_SCANS) & (counts[NEW] > counts[CROSSED]) & (counts[NEW] > 2 * counts[CONFIRMED])
-    )
-    gone = (counts[GONE] >= LEAST_SCANS) & (counts[GONE] > 10 * counts[CONFIRMED])
+    new = lasting & (counts[NEW] >= LEAST_SCANS) & (counts[NEW] > counts[CROSSED])
+    new &= counts[NEW] > NEW_ODDS * counts[CONFIRMED]
+    gone = (counts[GONE] >= LEAST_SCANS) & (counts[GONE] > GONE_ODDS * counts[CONFIRMED])
     spots = ((np.array(np.nonzero(marked)) + 0.5) * spot for marked in (new, gone))
     return MapChanges(*(np.array(transform(grid.origin, across, up)) for up, across in spots))
 
@@ -68,13 +72,13 @@ def _tally(
         x, y = transform(pose, beams[ORIGIN_X, b], beams[ORIGIN_Y, b])
         end_x, end_y = transform(pose, beams[END_X, b], beams[END_Y, b])
         reach = beams[RANGE, b]
-        crossings = int(min(reach - 2 * spot, 12.0) / spot)
-        for stop in range(-2, crossings):
+        crossings = int(min(reach - CLEAR_SPOTS * spot, CLEAR_REACH) / spot)
+        for stop in range(-2, crossings):  # the beam's end, the wall that it pierced, then each spot on its way
             kind, distance = CROSSED, stop * spot
             if stop == -2:
                 kind, distance = CONFIRMED if on_wall[b] else NEW, reach
             elif stop == -1:
-                kind, distance = GONE, pierced[b] + 0.02
+                kind, distance = GONE, pierced[b] + INTO_WALL
             part = distance / reach
             across, up = (x + part * (end_x - x)) / spot, (y + part * (end_y - y)) / spot
             if not (0 <= across < counts.shape[2] and 0 <= up < counts.shape[1]) or (

@@ -6,14 +6,13 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from wayfix.settings.localize import Spread
-from wayfix.settings.section import Section
+from wayfix.settings.section import Offset, Section
 
 Quantity = Literal[
     "t", "gps_t", "imu_t", "gyro_t", "accel_t", "odometer_t", "magnetometer_t", "positions_t",
     "lat", "lon", "alt", "std", "alt_std", "hdop", "status", "ve", "vn", "vu", "velocity_std", "course",
     "x", "y", "z", "ax", "ay", "az", "gx", "gy", "gz", "mx", "my", "mz", "speed", "turn_rate",
 ]  # fmt: skip
-Offset = Annotated[float, Field(ge=-100, le=100)]
 
 
 class FuseSettings(Section):

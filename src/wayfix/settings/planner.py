@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from wayfix.settings.section import Section
+from wayfix.settings.section import Coordinate, Offset, Section
 
 MAX_NODES, MAX_TRIALS, MAX_CORNERS = 100_000, 10_000, 100
 
@@ -20,8 +20,6 @@ def _in_radians(yaw: float) -> float:
 
 Objective = Literal["safe", "goal", "worst", "shortest"]
 Length = Annotated[float, Field(ge=0, le=100)]
-Coordinate = Annotated[float, Field(ge=-1e9, le=1e9)]
-Offset = Annotated[float, Field(ge=-100, le=100)]
 Yaw = Annotated[float, AfterValidator(_in_radians)]
 
 

@@ -7,12 +7,11 @@ from pydantic import Field, field_validator, model_validator
 
 from wayfix.core.scans import MAX_BEAMS
 from wayfix.settings.localize import LaserSettings, MotionSettings
-from wayfix.settings.section import Section
+from wayfix.settings.section import Coordinate, Section
 
 FORMAT_VERSION = 1
 MAX_COMMANDS = 100_000
 
-Coordinate = Annotated[float, Field(ge=-1e9, le=1e9)]
 Size = Annotated[float, Field(gt=0, le=1e6)]
 Rate = Annotated[float, Field(ge=1e-6, le=1000)]
 Place = tuple[Coordinate, Coordinate, Coordinate]

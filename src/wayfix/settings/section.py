@@ -3,9 +3,9 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from wayfix.console import notices
 from wayfix.core.text import decoded
@@ -14,6 +14,10 @@ from wayfix.typedefs import FilePath
 
 M = TypeVar("M", bound=BaseModel)
 MAX_DOCUMENT_BYTES = 2**24
+Coordinate = Annotated[float, Field(ge=-1e9, le=1e9)]
+"""Metres in a map's frame, with room for any projection of the Earth."""
+Offset = Annotated[float, Field(ge=-100, le=100)]
+"""Metres from a vehicle's base, with room for a ship."""
 
 
 class Section(BaseModel):

@@ -1,7 +1,7 @@
 """Tracks for mapping programs: GPX in and out, and GeoJSON out."""
 
 from collections import Counter
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,9 @@ from wayfix.io.results import FORMAT_VERSION
 from wayfix.typedefs import Array
 
 _DECIMALS = 9
-_LAST_YEAR = 2.5e11
+"""Of a degree: a tenth of a millimetre, which is finer than any fix."""
+_DATED = datetime(1, 1, 1, tzinfo=UTC).timestamp(), datetime(9999, 12, 31, tzinfo=UTC).timestamp()
+"""Seconds since 1970 between which a year has the four digits that GPX gives it."""
 
 
 def read_gpx(path: Path, data: bytes, skipped: Counter[str]) -> Fixes:
@@ -42,7 +44,7 @@ def read_gpx(path: Path, data: bytes, skipped: Counter[str]) -> Fixes:
 def write_gpx(path: Path, t: Array, places: Array, stretches: list[slice]) -> None:
     """A segment for each stretch of `places`: longitude, latitude and perhaps height. Times count from 1970."""
     lon, lat, *heights = places.T
-    micros = np.rint(t.clip(-_LAST_YEAR / 5, _LAST_YEAR) * 1e6).astype(np.int64)
+    micros = np.rint(t.clip(*_DATED) * 1e6).astype(np.int64)
     # GPX takes plain decimals only, and Polars writes small floats with an exponent unless it is given a precision.
     points = pl.DataFrame({"lat": lat, "lon": (lon + 180) % 360 - 180, "t": pl.Series(micros).cast(pl.Datetime("us"))})
     cells: list[pl.Expr | str] = [pl.lit('<trkpt lat="'), "lat", pl.lit('" lon="'), "lon", pl.lit('">')]

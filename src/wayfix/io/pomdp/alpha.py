@@ -13,6 +13,7 @@ import orjson
 
 from wayfix.core.text import decoded
 from wayfix.errors import InputError, reading
+from wayfix.io.pomdp.words import index_of
 from wayfix.pomdp.model import MDP
 from wayfix.pomdp.stages import Stage
 from wayfix.typedefs import Array, FilePath
@@ -43,7 +44,7 @@ def read_alpha(path: FilePath, model: MDP) -> Sequence[Array]:
         where = f"{path}, line {number}"
         if len(heads) == len(vectors):
             limits = limits if heads else limits[: len(words)]
-            head = [int(word[:20]) if word.isdecimal() else -1 for word in words[:3]]
+            head = [index_of(word) for word in words[:3]]
             if len(head) != len(limits) or not all(0 <= one < limit for one, limit in zip(head, limits, strict=True)):
                 then = f" and an observed value from 0 to {limits[-1] - 1}" * (len(limits) - 1)
                 raise InputError(

@@ -11,6 +11,7 @@ from scipy import sparse
 from wayfix.console import notices
 from wayfix.errors import InputError, way_out
 from wayfix.io.pomdp.entries import ALL, Entries, outcomes_of_rows
+from wayfix.io.pomdp.words import index_of, numbers_of
 from wayfix.pomdp.model import MAX_REWARD, MDP, POMDP, check_sizes, distribution, stochastic
 from wayfix.typedefs import Array
 
@@ -177,7 +178,7 @@ class _Parser:
         known = self.index[kind]
         if word not in known:
             size = self.sizes.get(kind, 0)
-            if not (word.isdecimal() and len(word) < 20 and int(word) < size):
+            if not 0 <= index_of(word) < size:
                 names = self.names.get(kind, [])
                 hint = way_out(word[:40], names[:2000]) if names and not word.isdecimal() else ""
                 hint = hint if 0 < len(hint) < 200 else f"{size} are declared, numbered from 0"
@@ -199,18 +200,7 @@ class _Parser:
     def _numbers(self, words: list[str], count: int) -> Array:
         if len(words) != count:  # a sign may stand apart from its number
             words = re.sub(r"(?<!\S)([+-]) ", r"\1", " ".join(words)).split()
-        values = []
-        for word in words:
-            try:
-                values.append(float(word))
-            except ValueError:
-                values.append(math.nan)
-            if not abs(values[-1]) <= MAX_REWARD:
-                hint = "; use a decimal point, and spaces between numbers" if "," in word else ""
-                raise self._at(word, f"expected a number within ±{MAX_REWARD:g}, not {word!r:.40}{hint}")
-        if len(values) != count:
-            raise InputError(f"expected {count:,} number{'s' * (count != 1)}, but found {len(values):,}")
-        return np.array(values)
+        return numbers_of(words, count, MAX_REWARD, self._at)
 
     def _at(self, word: str, message: str) -> InputError:
         """An error on the line of `word`, which may lie below that of its statement."""

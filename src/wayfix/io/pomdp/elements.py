@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.parsers import expat
 
-import numpy as np
-
 from wayfix.errors import InputError, reading, way_out
+from wayfix.io.pomdp.words import numbers_of
 from wayfix.typedefs import Array, FilePath
 
 MAX_DEPTH = 200
@@ -64,23 +63,7 @@ class Element:
 
     def numbers(self, count: int, largest: float) -> Array:
         """The text as `count` numbers within ±`largest`."""
-        words = self.text.split()
-        if len(words) == count:
-            try:
-                values = np.array(words, float)
-                if np.abs(values).max() <= largest:
-                    return values
-            except ValueError:
-                pass
-        for word in words:
-            try:
-                fits = abs(float(word)) <= largest
-            except ValueError:
-                fits = False
-            if not fits:
-                hint = "; use a decimal point, and spaces between numbers" if "," in word else ""
-                raise self.error(f"expected a number within ±{largest:g}, not {word!r:.40}{hint}")
-        raise self.error(f"expected {count:,} number{'s' * (count != 1)}, but found {len(words):,}")
+        return numbers_of(self.text.split(), count, largest, lambda _, cause: self.error(cause))
 
 
 def is_xml(path: FilePath) -> bool:

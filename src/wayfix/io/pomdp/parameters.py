@@ -7,6 +7,7 @@ from wayfix.errors import way_out
 from wayfix.io.pomdp.elements import MAX_DEPTH, Element
 from wayfix.io.pomdp.entries import ALL
 from wayfix.io.pomdp.factors import Axis, FactorTable, size_of
+from wayfix.io.pomdp.words import index_of
 from wayfix.pomdp.model import MAX_REWARD
 from wayfix.pomdp.variables import number_of
 from wayfix.typedefs import Array
@@ -133,7 +134,7 @@ def _value(axis: Axis, word: str, element: Element) -> int:
     if word in variable.numbers:
         return variable.numbers[word]
     with element.blamed():
-        given = int(word) if word.isdecimal() and len(word) < 20 else word
+        given = index if (index := index_of(word)) >= 0 else word
         return number_of(f"value of {axis.name}", given, variable.values, axis.size)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from wayfix.errors import InputError
 from wayfix.io.pomdp.alpha import spaced
 from wayfix.io.pomdp.elements import Element, ElementError, elements
+from wayfix.io.pomdp.words import index_of
 from wayfix.pomdp.model import MDP, POMDP
 from wayfix.pomdp.stages import Stage, split
 from wayfix.typedefs import FilePath
@@ -64,6 +65,6 @@ def read_sarsop_policy(path: FilePath, model: MDP) -> Stage:
 
 def _number(vector: Element, attribute: str, count: int) -> int:
     given = vector.attribute(attribute)
-    if not (given.isdecimal() and int(given[:20]) < count):
+    if not 0 <= (index := index_of(given)) < count:
         raise vector.error(f"{attribute} must be from 0 to {count - 1}, not {given!r:.40}")
-    return int(given[:20])
+    return index
