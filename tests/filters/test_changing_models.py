@@ -168,3 +168,9 @@ def test_resamplers_draw_each_particle_by_its_weight(name):
     assert counts.mean(0) == pytest.approx(0.7 * weights, abs=0.06)
     with pytest.raises(wf.InputError, match="weights"):
         resample([0, 0], rng)
+
+
+@pytest.mark.parametrize("count", [49, 98, 1000])
+def test_residual_resampling_keeps_each_of_equal_particles_once(count):
+    for weights in np.ones(count), np.full(count, 0.1):
+        assert wf.residual_resample(weights, np.random.default_rng(0)).tolist() == list(range(count))

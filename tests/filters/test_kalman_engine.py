@@ -340,3 +340,31 @@ def test_bad_input_is_named(build, message):
 
 def walker():
     return make_filter(Motion(matrix=1, noise=1), Gaussian(0, 1))
+
+
+@pytest.mark.parametrize("method", ["ukf", "particle"])
+def test_each_series_has_its_own_given(method):
+    ours = make_filter(Motion(matrix=1, noise=0), Gaussian(0, 1), method)
+    sensor, offsets = Sensor(lambda x, offset: x + offset[0], noise=1), np.array([[[0.0]], [[2.0]]])
+    run = ours.run(Readings(sensor, np.ones((2, 1, 1)), given=offsets))
+    np.testing.assert_allclose(run.mean.ravel(), [0.5, -0.5], atol=0.15)
+    with pytest.raises(InputError, match="for each of the 3 series"):
+        ours.run(Readings(sensor, np.ones((3, 1, 1)), given=offsets))
+
+
+def test_a_timeline_predicts_under_zeros_before_the_first_control():
+    motion = Motion(matrix=1, control_matrix=1, noise_per_second=1)
+    timeline = Timeline(make_filter(motion, Gaussian(0, 1)), since=0)
+    assert_belief(timeline.at(2), 0, 3)
+    timeline.add(3, Sensor(matrix=1, noise=4), 2.0)
+    assert_belief(timeline.filter, 1, 2)
+
+
+def test_a_timeline_keeps_its_past_until_it_knows_the_controls_size(caplog):
+    motion = Motion(lambda x, dt, push: x + dt * push[0], Space(1), noise_per_second=1)
+    timeline = Timeline(make_filter(motion, Gaussian(0, 1)), since=0, history=2)
+    for t in range(10):
+        timeline.add(t, Sensor(matrix=1, noise=1), None)
+    assert caplog.text.count("first control") == 1
+    timeline.control(10, [1.0])
+    assert_belief(timeline.at(11), 1, 12)

@@ -194,3 +194,30 @@ def test_pda_with_no_clutter_is_the_plain_update_also_of_an_imm():
     assert_allclose(associated.probabilities, plain.probabilities, atol=1e-9)
     assert wf.pda_update(associated, SENSOR, [], clutter=1).shape == (0,)
     assert_allclose(associated.covariance, plain.covariance, atol=1e-9)
+
+
+@pytest.mark.parametrize("outliers", ["soften", "reject"])
+@pytest.mark.parametrize("gate", [0.999, 1])
+def test_a_sensors_own_gate_gives_far_clutter_no_weight(outliers, gate):
+    kf = make_filter(Motion(matrix=1, noise=0), Gaussian(0, 1))
+    sensor = Sensor(matrix=1, noise=1, gate=0.95, outliers=outliers)
+    assert wf.pda_update(kf, sensor, [30.0], clutter=0.01, gate=gate) == pytest.approx(0, abs=1e-12)
+    assert (kf.mean, kf.covariance) == (0, 1)
+
+
+@pytest.mark.parametrize("transitions", [np.eye(2), [[0, 1], [0, 1]]])
+def test_the_smoother_hands_over_only_where_the_mode_changes(transitions):
+    """The modes are certain, so it is a Kalman smoother whose first step has more noise if the mode changes there."""
+    (f, q), (*_, readings), handover = MODELS[0], switching(20), np.array([[1.0, 2, 3, 4], [5, 6, 7, 8]])
+    noises, start = np.tile(q, (19, 1, 1)), Gaussian(np.zeros(4), 4)
+    noises[0] += transitions[0][1] * f @ np.diag(handover[0]) @ f.T
+    modes = [make_filter(Motion(matrix=f, noise=q), start) for _ in range(2)]
+    one, many = (
+        filter.run(Readings(SENSOR, readings), smooth=True)
+        for filter in (
+            make_filter(Motion(matrix=f, noise=noises), start),
+            IMMFilter(modes, transitions, [1, 0], handover=handover),
+        )
+    )
+    assert_allclose(many.mean, one.mean, atol=1e-9)
+    assert_allclose(many.covariance, one.covariance, atol=1e-9)

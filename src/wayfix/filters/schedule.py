@@ -32,7 +32,7 @@ class Readings:
     """Times in seconds, in any order; 0, 1, 2 and so on if not given."""
     _: KW_ONLY
     given: ArrayLike | None = None
-    """A row for each reading, for the sensor function's extra argument."""
+    """A row for each reading, for the sensor function's extra argument: (count, k), or (series, count, k)."""
     noise: ArrayLike | None = None
     """A covariance for each reading, (count, m, m), or its diagonal, (count, m), in place of the sensor's own."""
     rank: ArrayLike | None = None
@@ -106,7 +106,7 @@ class Estimates:
 
 @dataclass(frozen=True)
 class Stream:
-    """Checked arrays: values (series, count, size), and given (count, k)."""
+    """Checked arrays: values (series, count, size) and given (series, count, k). One series may serve all."""
 
     sensor: Sensor | None
     tables: ModelTables | None
@@ -133,12 +133,12 @@ class Schedule:
             len(shape) == 3 and not _is_columns(shape, size) for shape, size in zip(shapes, sizes, strict=True)
         )
         nothing = np.zeros((1, 1, 0))
-        self.streams = [Stream(None, None, nothing, nothing[0])]
+        self.streams = [Stream(None, None, nothing, nothing)]
         numbers, times = [], []
         for source in sources:
             if isinstance(source, Controls):
                 values = _block(source.values, motion.controls, "the controls", missing=False)
-                self.streams[0] = Stream(None, None, np.insert(values, 0, 0.0, axis=1), nothing[0])
+                self.streams[0] = Stream(None, None, np.insert(values, 0, 0.0, axis=1), nothing)
             else:
                 self.streams.append(_stream(source, motion.space))
                 values = self.streams[-1].values
@@ -146,7 +146,7 @@ class Schedule:
             times.append(_times(source.t, values.shape[1]))
         numbers.append(len(self.streams))
         times.append(as_numbers([] if at is None else at, "at").ravel())
-        self.streams.append(Stream(None, None, nothing, nothing[0]))
+        self.streams.append(Stream(None, None, nothing, nothing))
         counts = {len(stream.values) for stream in self.streams} - {1}
         if len(counts) > 1:
             raise InputError(f"readings and controls differ in their number of series: {sorted(counts)}")
@@ -242,7 +242,8 @@ class Schedule:
             size=values.shape[2],
             series_bytes=values[0].nbytes if len(values) > 1 else 0,
             given=given.ctypes.data,
-            givens=given.shape[1],
+            givens=given.shape[2],
+            given_series_bytes=given[0].nbytes if len(given) > 1 else 0,
         )
 
 
@@ -251,13 +252,15 @@ def _stream(readings: Readings, space: Space) -> Stream:
     check_fit(sensor, space, readings.given)
     values = _block(readings.values, sensor.size, f"the readings of {sensor.name}", missing=True)
     values, count = sensor.space.checked(values, f"a reading of {sensor.name}"), values.shape[1]
-    given = np.zeros((count, 0)) if readings.given is None else _block(readings.given, None, "given", missing=False)[0]
+    given = np.zeros((1, count, 0)) if readings.given is None else _block(readings.given, None, "given", missing=False)
+    if len(given) not in (1, len(values)):
+        raise InputError(f"{sensor.name}: `given` must come once, or for each of the {len(values)} series")
     noise = sensor.noise
     if readings.noise is not None and count:
         noise = as_numbers(readings.noise, "the readings' noise")
         noise = sensor.checked("noise", noise if noise.ndim == 3 else _diagonals(noise))
     stacks = [len(part) for part in (noise, sensor.matrix) if part is not None and part.ndim == 3]
-    if any(length != count for length in (len(given), *stacks)):
+    if any(length != count for length in (given.shape[1], *stacks)):
         raise InputError(f"{sensor.name}: `given`, `noise` and `matrix` need a row for each of the {count} readings")
     tables = ModelTables(sensor)
     tables.load(sensor, noise, sensor.matrix)

@@ -17,8 +17,6 @@ from wayfix.typedefs import Array, Matrix
 
 BELIEF_WIDTH = LANES
 """Beliefs are kept in an array (count, n + 1, BELIEF_WIDTH): the covariance's n rows, then the mean."""
-_NEARLY_ALL = 1.0 - 1e-12
-"""A reading's weight. What it leaves of the prior keeps the covariance positive, however sharp the reading."""
 
 
 class Engine(NamedTuple):
@@ -122,7 +120,7 @@ def assess(engine: Engine) -> tuple[float, float, int]:
 @routine
 def correct(engine: Engine) -> None:
     """Take in the reading that was last assessed."""
-    steps.correct(workspace_at(engine.work), model_at(engine.sensor).size, _NEARLY_ALL)
+    steps.correct(workspace_at(engine.work), model_at(engine.sensor).size, steps.FULL_WEIGHT)
 
 
 @helper

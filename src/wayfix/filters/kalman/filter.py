@@ -308,7 +308,7 @@ def fail_in_log(
 ) -> NoReturn:
     """Raise the fault of a pass that stopped at a step and a stream."""
     step, stream = schedule.steps[place[0]], schedule.streams[place[1]]
-    given = stream.given[step["row"]] if place[1] else stream.values[0, step["control"]]
+    given = stream.given[0, step["row"]] if place[1] else stream.values[0, step["control"]]
     model = motion if stream.tables is None else stream.tables
     _fail(status, model, work, given, step["dt"], f", at t = {schedule.t[place[0]]:.9g}")
 

@@ -5,39 +5,26 @@ are transposed, with a row for each entry of the state's tangent, so that produc
 """
 
 from wayfix.filters.kalman.manifold import local
-from wayfix.filters.kalman.steps import correct, revise_by_innovation, weigh
-from wayfix.filters.kalman.workspace import WorkRecord, slots
+from wayfix.filters.kalman.steps import FULL_WEIGHT, correct, revise_by_innovation, weigh
+from wayfix.filters.kalman.workspace import WorkRecord, slots, view_of
 from wayfix.numerics.compiled import helper, routine
-from wayfix.numerics.lanes import LANES, matrix_at, span, store, transposed, vectors, zeros
+from wayfix.numerics.lanes import span, store, transposed, vectors, zeros
 from wayfix.numerics.linalg import copy, multiply
 from wayfix.typedefs import Array, Matrix
-
-_FULL_WEIGHT = 1 - 1e-12
-"""A reading takes no more than twelve digits off a variance, so that rounding cannot leave it negative."""
-
-
-def padded_size(size: int) -> int:
-    """The width of the arrays that hold a mean, and the rows of a covariance."""
-    return -(-size // LANES) * LANES
-
-
-@helper
-def _view(array: Array) -> Matrix:
-    return matrix_at(array.ctypes.data, array.shape[-1])
 
 
 @routine
 def load(work: WorkRecord, mean: Array, covariance: Array, size: int) -> None:
     """Take up a belief. Only the first `size` entries of its tangent take part in the steps that follow."""
     work.tangent_size = size
-    copy(slots(work).mean, _view(mean), 1, work.size)
-    copy(slots(work).covariance, _view(covariance), size, size)
+    copy(slots(work).mean, view_of(mean), 1, work.size)
+    copy(slots(work).covariance, view_of(covariance), size, size)
 
 
 @routine
 def unload(work: WorkRecord, mean: Array, covariance: Array) -> None:
-    copy(_view(mean), slots(work).mean, 1, work.size)
-    copy(_view(covariance), slots(work).covariance, work.tangent_size, work.tangent_size)
+    copy(view_of(mean), slots(work).mean, 1, work.size)
+    copy(view_of(covariance), slots(work).covariance, work.tangent_size, work.tangent_size)
 
 
 @routine
@@ -87,7 +74,7 @@ def absorb(work: WorkRecord, m: int) -> None:
     The correction waits in `shift_of(work)` until `apply_shift`. A component whose innovation is NaN is left out.
     """
     weigh(work, m)
-    correct(work, m, _FULL_WEIGHT)
+    correct(work, m, FULL_WEIGHT)
 
 
 @helper
@@ -103,9 +90,9 @@ def begin_smoothing(work: WorkRecord) -> None:
 def end_smoothing(work: WorkRecord, size: int, mean: Array, covariance: Array) -> None:
     """After the prediction: revise the filtered belief, of that `size`, by the smoothed one that follows it."""
     w, m = slots(work), min(size, work.tangent_size)
-    local(w.innovation, w.mean, _view(mean), work.address)
+    local(w.innovation, w.mean, view_of(mean), work.address)
     copy(w.output_covariance, w.covariance, m, m)
     work.tangent_size = size
     copy(w.covariance, w.points, size, size)
     copy(w.mean, w.outputs, 1, work.size)
-    revise_by_innovation(work, _view(covariance), m)
+    revise_by_innovation(work, view_of(covariance), m)

@@ -27,6 +27,7 @@ class StreamRecord(Record):
     series_bytes: int
     given: int
     givens: int
+    given_series_bytes: int
 
 
 STEP = np.dtype([("dt", float), ("version", np.int64), ("row", np.int64), ("control", np.int32), ("stream", np.int32)])
@@ -91,6 +92,11 @@ def row_address(stream: StreamRecord, series: int, row: int) -> int:
 
 
 @helper
+def given_address(stream: StreamRecord, series: int, row: int) -> int:
+    return stream.given + series * stream.given_series_bytes + 8 * row * stream.givens
+
+
+@helper
 def keep_belief(work: WorkRecord, means: Array, covariances: Array, place: int, room: int) -> None:
     """Write a step's belief. Whole vectors spill into later places, so with little `room` it goes number by number."""
     w, size, n = slots(work), work.size, work.tangent_size
@@ -140,7 +146,7 @@ def forward(
             m, stream = 0, stream_at(streams + step.stream * STREAM_BYTES)
             if step.stream and stream.model:
                 reading = matrix_at(row_address(stream, series, step.row), 0)
-                given = stream.given + 8 * step.row * stream.givens
+                given = given_address(stream, series, step.row)
                 status = update(work, model_at(stream.model), step.row, reading, given, stream.givens)
                 if status != OK:
                     return status, k, step.stream

@@ -6,10 +6,18 @@ A mixture's parts lie in one padded array (count, 1 + n, size): each one's mean,
 import numpy as np
 
 from wayfix.filters.kalman.linearize import OK
-from wayfix.filters.kalman.loops import STREAM_BYTES, StreamRecord, keep_belief, keep_scores, row_address, stream_at
+from wayfix.filters.kalman.loops import (
+    STREAM_BYTES,
+    StreamRecord,
+    given_address,
+    keep_belief,
+    keep_scores,
+    row_address,
+    stream_at,
+)
 from wayfix.filters.kalman.manifold import entry, local, retract
 from wayfix.filters.kalman.steps import predict, revise, update
-from wayfix.filters.kalman.workspace import WorkRecord, slots, workspace_at
+from wayfix.filters.kalman.workspace import WorkRecord, slots, view_of, workspace_at
 from wayfix.filters.tables import model_at
 from wayfix.numerics.compiled import helper, lean_kernel, routine
 from wayfix.numerics.lanes import from_row, matrix_at, record_reader, span, transposed
@@ -111,26 +119,23 @@ def _reweigh(chances: Matrix, log_likelihoods: Matrix, count: int, log_clutter: 
     return best + np.log(total)
 
 
-@helper
-def _view(array: Array) -> Matrix:
-    return matrix_at(array.ctypes.data, array.shape[-1])
-
-
 @lean_kernel
 def merge(work: int, parts: Array, weights: Array) -> None:
-    _merge(workspace_at(work), _view(parts), len(weights), _view(weights))
+    _merge(workspace_at(work), view_of(parts), len(weights), view_of(weights))
 
 
 @lean_kernel
 def switch(transitions: Array, memory: float, dt: float, chances: Array, mixing: Array, predicted: Array) -> None:
     """Fill each mode's `predicted` chance dt later, and in `mixing[j]` the chances of the modes that j comes from."""
-    _switch(_view(transitions), len(chances), _leaves(memory, dt), _view(chances), _view(mixing), _view(predicted))
+    _switch(
+        view_of(transitions), len(chances), _leaves(memory, dt), view_of(chances), view_of(mixing), view_of(predicted)
+    )
 
 
 @lean_kernel
 def reweigh(chances: Array, log_likelihoods: Array, log_clutter: float) -> float:
     """Bayes' rule in place, for a reading that may be clutter. Returns its log-likelihood under all modes."""
-    return _reweigh(_view(chances), _view(log_likelihoods), len(chances), log_clutter, 1.0)
+    return _reweigh(view_of(chances), view_of(log_likelihoods), len(chances), log_clutter, 1.0)
 
 
 @helper
@@ -147,10 +152,16 @@ def _keep_part(modes: ModesRecord, j: int) -> None:
 
 
 @helper
-def _hand_over(modes: ModesRecord, work: WorkRecord, i: int, weight: float) -> None:
+def _hand_over(modes: ModesRecord, j: int, mixing: Matrix) -> bool:
+    """Widen mode j by what the modes that it takes over from left open. Returns whether that is anything."""
+    work, widened = _work(modes, j), False
     covariance, variances = slots(work).covariance, matrix_at(modes.handover, work.tangent_size)
-    for a in span(work.tangent_size):
-        covariance[a, a] += weight * variances[i, a]
+    for i in span(modes.count):
+        if i != j:
+            for a in span(work.tangent_size):
+                covariance[a, a] += mixing[j, i] * variances[i, a]
+                widened |= mixing[j, i] * variances[i, a] > 0.0
+    return widened
 
 
 @helper
@@ -163,7 +174,7 @@ def _predict(modes: ModesRecord, j: int, controls: StreamRecord, step: np.void, 
 
 @helper
 def _update(work: WorkRecord, stream: StreamRecord, row: int) -> int:
-    reading, given = matrix_at(row_address(stream, 0, row), 0), stream.given + 8 * row * stream.givens
+    reading, given = matrix_at(row_address(stream, 0, row), 0), given_address(stream, 0, row)
     return update(work, model_at(stream.model), row, reading, given, stream.givens)
 
 
@@ -188,9 +199,7 @@ def forward(
             for j in span(count):
                 chances[0, j] = spare[0, j]
                 _merge(_work(modes, j), parts, count, from_row(mixing, j))
-                for i in span(count):
-                    if i != j:
-                        _hand_over(modes, _work(modes, j), i, mixing[j, i])
+                _hand_over(modes, j, mixing)
                 status = _predict(modes, j, controls, step, k)
                 if status != OK:
                     return status, k, 0, j
@@ -207,7 +216,7 @@ def forward(
             log_likelihood = _reweigh(chances, spare, count, modes.log_clutter, matrix_at(modes.news, 0)[0, k])
         for j in span(count):
             _keep_part(modes, j)
-            _view(history)[k, j] = chances[0, j]
+            view_of(history)[k, j] = chances[0, j]
         likeliest = _work(modes, _heaviest(chances, count))
         likeliest.log_likelihood = log_likelihood
         keep_scores(likeliest, m, innovations, scores, k)
@@ -218,19 +227,17 @@ def forward(
 
 @lean_kernel
 def smooth(
-    address: int, streams: int, steps: Array, means: Array, covariances: Array, history: Array
+    address: int, streams: int, steps: Array, means: Array, covariances: Array, before: Array, history: Array
 ) -> tuple[int, int, int, int]:
     """Smooth `forward`'s chances in place (Kim, 1994), then filter and smooth one Gaussian under the weighted motions.
 
     That is an ordinary RTS smoother, so it is stable. One that revises a Gaussian for each mode can run away. The
-    last workspace holds the start.
+    last workspace holds the start. `before` has the filter's chances before each step.
     """
-    modes, weights = modes_at(address), _view(history)
-    count, work, spare = modes.count, _work(modes, modes.count), matrix_at(modes.scratch + 8 * modes.count, modes.count)
-    transitions, mixing, last = matrix_at(modes.transitions, count), from_row(spare, 2), len(steps) - 1
+    modes, chances, weights = modes_at(address), view_of(before), view_of(history)
+    count, work, last = modes.count, _work(modes, modes.count), len(steps) - 1
     for k in range(last, 0, -1):
-        leaves = _leaves(modes.memory, steps[k].dt) if steps[k].dt > 0.0 else 0.0
-        _switch(transitions, count, leaves, from_row(weights, k - 1), mixing, spare)
+        mixing = _mixing(modes, steps[k].dt, from_row(chances, k))
         for i in span(count):
             weights[k - 1, i] = 0.0
             for j in span(count):
@@ -238,7 +245,8 @@ def smooth(
     for k in span(len(steps)):
         stream = stream_at(streams + steps[k].stream * STREAM_BYTES)
         if steps[k].dt > 0.0:
-            status, mode = _predict_blend(modes, stream_at(streams), steps[k], k, from_row(weights, k))
+            mixing = _mixing(modes, steps[k].dt, from_row(chances, k))
+            status, mode = _predict_blend(modes, stream_at(streams), steps[k], k, mixing, from_row(weights, k), False)
             if status != OK:
                 return status, k, 0, mode
         if steps[k].stream and stream.model:
@@ -255,7 +263,8 @@ def smooth(
             copy(later_mean, w.mean, 1, size)
             copy(later_covariance, w.covariance, n, n)
             _load(work, mean, covariance)
-            _predict_blend(modes, stream_at(streams), steps[k], k, from_row(weights, k))
+            mixing = _mixing(modes, steps[k].dt, from_row(chances, k))
+            _predict_blend(modes, stream_at(streams), steps[k], k, mixing, from_row(weights, k), True)
             copy(w.output_mean, w.mean, 1, size)
             copy(w.output_covariance, w.covariance, n, n)
             _load(work, mean, covariance)
@@ -263,6 +272,14 @@ def smooth(
         copy_exactly(mean, w.mean, 1, size)
         copy_exactly(covariance, w.covariance, n, n)
     return OK, 0, 0, 0
+
+
+@routine
+def _mixing(modes: ModesRecord, dt: float, chances: Matrix) -> Matrix:
+    """In row j, the chances of the modes that j comes from over a step."""
+    spare, leaves = from_row(matrix_at(modes.scratch, modes.count), 1), _leaves(modes.memory, dt) if dt > 0.0 else 0.0
+    _switch(matrix_at(modes.transitions, modes.count), modes.count, leaves, chances, from_row(spare, 2), spare)
+    return from_row(spare, 2)
 
 
 @helper
@@ -273,19 +290,26 @@ def _load(work: WorkRecord, mean: Matrix, covariance: Matrix) -> None:
 
 @routine
 def _predict_blend(
-    modes: ModesRecord, controls: StreamRecord, step: np.void, k: int, weights: Matrix
+    modes: ModesRecord, controls: StreamRecord, step: np.void, k: int, mixing: Matrix, weights: Matrix, crosses: bool
 ) -> tuple[int, int]:
-    """Take the last workspace through step k by all motions, with its cross covariance. Returns a status and mode."""
+    """Take the last workspace through step k by all motions. Returns a status and mode.
+
+    If it `crosses`, the workspace also gets the cross covariance.
+    """
     whole = _work(modes, modes.count)
-    cross, n = slots(whole).cross_covariance, whole.tangent_size
+    w, n = slots(whole), whole.tangent_size
     for j in span(modes.count):
-        _load(_work(modes, j), slots(whole).mean, slots(whole).covariance)
+        work = _work(modes, j)
+        _load(work, w.mean, w.covariance)
+        widened = _hand_over(modes, j, mixing)
         status = _predict(modes, j, controls, step, k)
+        _keep_part(modes, j)
+        if status == OK and widened and crosses:  # a handover is noise, which the earlier state does not share
+            _load(work, w.mean, w.covariance)
+            status = _predict(modes, j, controls, step, k)
         if status != OK:
             return status, j
-        _hand_over(modes, _work(modes, j), j, 1.0)
-        _keep_part(modes, j)
-        own = slots(_work(modes, j)).cross_covariance
-        combine(cross, weights[0, j], own, 1.0 if j else 0.0, cross if j else own, n, n)
+        own = slots(work).cross_covariance
+        combine(w.cross_covariance, weights[0, j], own, 1.0 if j else 0.0, w.cross_covariance if j else own, n, n)
     _merge(whole, matrix_at(modes.parts, modes.width), modes.count, weights)
     return OK, 0

@@ -32,7 +32,7 @@ def pda_update(
     >>> pda_update(kf, Sensor(matrix=1, noise=1), [0.5, -2.0, 9.0], clutter=0.1).round(2)
     array([0.7 , 0.27, 0.  ])
     """
-    from scipy.special import chdtri
+    from scipy.special import chdtr, chdtri
 
     if not (0 < clutter < np.inf and 0 < detection <= 1 and 0 < gate <= 1):
         raise InputError("clutter is a density above 0, and detection and gate are probabilities above 0")
@@ -41,16 +41,17 @@ def pda_update(
     readings = checked_readings(sensor, readings, many=True)
     if np.isnan(readings).any():
         raise InputError("probabilistic data association needs whole readings, so that their densities compare")
-    limit, modes = (
-        chdtri(sensor.space.tangent_size, 1 - gate),
-        filter.filters if isinstance(filter, IMMFilter) else [filter],
-    )
+    size, modes = sensor.space.tangent_size, filter.filters if isinstance(filter, IMMFilter) else [filter]
+    if sensor.rejects:
+        gate = min(gate, chdtr(size, sensor.gates[size]))
     chances, evidence = np.ones((len(modes), len(readings) + 1)), np.empty(len(modes))
     for number, mode in enumerate(modes):
-        candidates = np.vstack([readings, mode.predict_measurement(sensor, given).mean])
-        scores = mode.log_likelihood_of(sensor, candidates, given)
-        inside = 2 * (scores[-1] - scores) <= limit  # that is the NIS, since the last is the expected reading
-        scores += np.log(detection / clutter)
+        # Clutter explains the outliers here, so the density is Gaussian, without the heavy tail of a sensor's gate.
+        expected = mode.predict_measurement(sensor, given)
+        innovations = sensor.space.local(expected.mean, np.vstack([readings, expected.mean]))
+        nis = np.sum(innovations @ np.linalg.pinv(expected.covariance, hermitian=True) * innovations, axis=1)
+        scores = mode.log_likelihood_of(sensor, expected.mean, given) - nis / 2 + np.log(detection / clutter)
+        inside = nis <= chdtri(size, 1 - gate)
         scores[~inside], scores[-1] = -np.inf, np.log(max(1 - detection * gate, np.finfo(float).tiny))
         evidence[number], prior, beliefs = reweigh(chances[number], scores, -np.inf), mode.belief, []
         for reading in readings[inside[:-1]]:

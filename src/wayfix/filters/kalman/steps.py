@@ -25,6 +25,8 @@ from wayfix.typedefs import Matrix
 
 CANCELLATION = 1e-5
 """When a variance falls below this share of what it was, plain subtraction has lost too many digits."""
+FULL_WEIGHT = 1 - 1e-12
+"""With it a reading takes no more than twelve digits off a variance, so that rounding cannot leave that negative."""
 LOG_2PI = float(np.log(2 * np.pi))
 INFORM = types.int64(*[types.int64] * 3)
 """The signature of a workspace's `inform`."""

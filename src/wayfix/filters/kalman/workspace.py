@@ -7,8 +7,8 @@ import numpy as np
 from wayfix.filters.kalman.manifold import SpaceRecord, record_of
 from wayfix.geometry.space import Space
 from wayfix.numerics.compiled import helper
-from wayfix.numerics.lanes import LANES, matrix_at, padded, record_reader
-from wayfix.typedefs import Matrix
+from wayfix.numerics.lanes import matrix_at, padded, record_reader
+from wayfix.typedefs import Array, Matrix
 
 UNSCENTED, EXTENDED, INFORMATION = range(3)
 METHODS = {"ukf": UNSCENTED, "ekf": EXTENDED, "information": INFORMATION}
@@ -86,6 +86,16 @@ def slots(work: WorkRecord) -> Slots:
     )  # fmt: skip
 
 
+def padded_size(size: int) -> int:
+    """The width of the arrays that hold a mean, and the rows of a covariance."""
+    return len(padded(size))
+
+
+@helper
+def view_of(array: Array) -> Matrix:
+    return matrix_at(array.ctypes.data, array.shape[-1])
+
+
 class Workspace:
     """Owns the memory. A kernel takes `address`, then calls `workspace_at` and `slots`. One thread uses it at a time.
 
@@ -96,7 +106,7 @@ class Workspace:
         self, space: Space, side: int, method: str = "ukf", alpha: float = 1.0, beta: float = 2.0, kappa: float = 0.0
     ) -> None:
         self.space, n = space, space.tangent_size
-        self.side = -(-max(side, len(space)) // LANES) * LANES
+        self.side = padded_size(max(side, len(space)))
         memory = padded(len(Slots._fields), 2 * self.side + 1, self.side)
         self.arrays = cast(Any, Slots(*memory))
         """The slots as NumPy arrays."""

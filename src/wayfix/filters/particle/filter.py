@@ -224,13 +224,14 @@ class ParticleFilter(Filter):
                 self.motion, first, particles=self._count, seed=self._seed + 1 + series, bandwidth=self._bandwidth
             )
             values = [stream.values[series % len(stream.values)] for stream in schedule.streams]
+            given = [stream.given[series % len(stream.given)] for stream in schedule.streams]
             for k, (dt, version, row, control, number) in enumerate(schedule.steps.tolist()):
                 if dt > 0:
                     runner._move(schedule.motion, version, values[0][control], dt)
                 stream = schedule.streams[number]
                 if stream.sensor and stream.tables is not None:
                     runner._weigh(
-                        stream.sensor, runner._expect(stream.tables, row, stream.given[row]), values[number][row]
+                        stream.sensor, runner._expect(stream.tables, row, given[number][row]), values[number][row]
                     )
                     innovations[series, k, : len(runner.innovation)] = runner.innovation
                     scores[series, k] = runner.nis, runner.log_likelihood, runner.weight

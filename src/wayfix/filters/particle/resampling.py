@@ -9,6 +9,9 @@ from wayfix.numerics.compiled import kernel, summing_kernel
 from wayfix.numerics.elementary import exp
 from wayfix.typedefs import Array
 
+_ROUNDED_UP = 1 + 1e-12
+"""A factor that gives back the whole copy which rounding may take from a share, as from 49 times 1 / 49."""
+
 
 @summing_kernel
 def normalize(log_weights: Array, weights: Array) -> tuple[float, float]:
@@ -94,7 +97,7 @@ def residual_resample(weights: ArrayLike, random: np.random.Generator, count: in
     array([0, 0, 2, 3])
     """
     shares, count = _shares(weights, count)
-    fractions, copies = np.modf(shares * count)
+    fractions, copies = np.modf(shares * count * _ROUNDED_UP)
     whole = np.repeat(np.arange(len(shares)), copies.astype(np.int64))
     return np.append(whole, _picks_at(fractions, random.random(count - len(whole))))
 
