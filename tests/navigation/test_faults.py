@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 import wayfix
 from wayfix.calibration.drive_checks import checked
-from wayfix.core.drives import DriveLog, Imu
+from wayfix.core.drives import GRAVITY, DriveLog, Imu, Odometer
+from wayfix.geometry.se2 import wrap
 from wayfix.settings.fuse import FuseSettings
 from wayfix.sim.vehicle import CarSensors, town_drive
 
@@ -259,3 +260,43 @@ def test_a_long_delay_that_is_stated_is_no_fault_of_the_clock():
     with pytest.raises(wayfix.InputError, match="one clock"):
         fused(drive)
     assert errors(fused(drive, {"gps_delay": 3.0}), 30).mean() < 2.5
+
+
+def test_an_imu_that_is_turned_over_keeps_its_accelerometer():
+    t, random = np.arange(0, 120, 0.01), np.random.default_rng(0)
+    roll = np.pi / 2 * (1 - np.cos(np.pi * np.clip((t - 20) / 3, 0, 1))) + 0.5 * np.clip((t - 45) / 2, 0, 1)
+    gyro = random.normal(np.outer(np.gradient(roll, t), [1, 0, 0]), 0.005)
+    accel = random.normal(Rotation.from_rotvec(np.outer(-roll, [1, 0, 0])).apply([0, 0, GRAVITY]), 0.05)
+    result = wayfix.fuse(imu=Imu(t, gyro, accel))
+    assert np.abs(wrap(result["roll"] - np.interp(result["t"], t, roll))).max() < 0.03
+
+
+@pytest.mark.parametrize(("blank", "start"), [(0.0, 0), (np.nan, 0), (np.nan, 30)])
+def test_imu_rows_that_hold_nothing_do_not_cut_the_track_short(town, blank, start):
+    imu = town.log.imu
+    empty = ((imu.t >= start) & (imu.t < start + 40))[:, None]
+    imu = Imu(imu.t, np.where(empty, blank, imu.gyro), np.where(empty, blank, imu.accel))
+    result = fused(town, imu=imu, odometer=None)
+    assert result["t"][-1] > imu.t[-1] - 0.2 and len(result["t"]) < 12.5 * 200
+
+
+def test_wheels_that_never_give_a_real_speed_are_refused():
+    with pytest.raises(wayfix.InputError, match="no reading"):
+        wayfix.fuse(odometer=Odometer(np.arange(100) / 10, 65535.0, 0.1))
+
+
+@pytest.mark.parametrize("blank", [np.nan, 65535])
+def test_a_missing_turn_rate_is_held_briefly_and_then_unknown(blank):
+    t = np.arange(0, 20, 0.02)
+    sparse = wayfix.fuse(odometer=Odometer(t, 1.0, np.where(np.arange(len(t)) % 5, blank, 0.1)))
+    assert sparse["yaw"][-1] == pytest.approx(0.1 * sparse["t"][-1], abs=0.01)
+    ended = wayfix.fuse(odometer=Odometer(t, 1.0, np.where(t < 5, 0.1, blank)))
+    assert ended["speed"][-1] == pytest.approx(1, abs=0.05) and ended["var_yaw"][-1] > 1
+
+
+def test_missing_tilt_rates_are_not_taken_for_zero():
+    imu = flight(size=0.3, tumble=0.5, seconds=60).log.imu
+    gyro = imu.gyro.copy()
+    gyro[1::2, :2] = np.nan
+    whole, holed = wayfix.fuse(imu=imu), wayfix.fuse(imu=replace(imu, gyro=gyro))
+    np.testing.assert_allclose(holed["roll"], whole["roll"], atol=0.02)

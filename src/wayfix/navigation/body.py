@@ -147,10 +147,10 @@ def _expect(
 def _strain(work: WorkRecord, member: MotionHypothesis, speed: float) -> float:
     """What is on wheels slips little, and rocks only as it crosses bumps, which are taken to be a metre long."""
     rate, up = read(member.rate), rotate(rotation(slots(work).mean, MOUNT), Z)
-    rocking = (dot(rate, rate) - dot(rate, up) ** 2) / (priors.SLOPE**2 + (priors.FIRST_TILT * speed) ** 2)
+    rocking = (dot(rate, rate) - dot(rate, up) ** 2) / (priors.SLOPE**2 + (priors.STEEP * speed) ** 2)
     slip = (2 * priors.SLIP) ** 2 + (priors.SLOPE * speed) ** 2 + priors.LEVER**2 * dot(rate, rate)
     misfit = rocking + surprise(work, 1, slip) + surprise(work, 2, slip)
-    return 0.5 * min(max(misfit - priors.MARGIN, 0.0), priors.SURPRISE) / priors.MANOEUVRE_TIME
+    return 0.5 * min(max(misfit - priors.SLIGHT, 0.0), priors.SURPRISE) / priors.MANOEUVRE_TIME
 
 
 @helper
@@ -162,7 +162,7 @@ def _rate_noise(step: FilterStep) -> float:
 def _may_stand(work: WorkRecord, member: MotionHypothesis, step: FilterStep, creep: float) -> bool:
     """With no wheels to say so: the gyro is quiet, nothing pushes, and the speed may well be zero."""
     push, noise = member.acceleration[0] ** 2 + member.acceleration[1] ** 2, step.accel.noise[0] + step.accel.noise[1]
-    stands = _is_quiet(step) and not trusts_wheels(member, step) and push < priors.ACCEL_BIAS**2 + priors.MARGIN * noise
+    stands = _is_quiet(step) and not trusts_wheels(member, step) and push < priors.ACCEL_BIAS**2 + priors.SLIGHT * noise
     for row in range(3 * stands):
         stands &= surprise(work, row, creep * _lasting(step)) < priors.SURPRISE
     return stands
@@ -201,7 +201,7 @@ def _heed_wheels(work: WorkRecord, member: MotionHypothesis, step: FilterStep) -
     member.own_evidence += log_likelihood(work, 0, variance) * min(step.dt / priors.CORRELATION_TIME, 1.0)
     # A little slip is no fault. A fault lasts, so it takes less to stay in one than to enter it.
     misfit = surprise(work, 0, variance + priors.SLIP**2 + (priors.SCALE_ERROR * expected) ** 2)
-    member.wheels_faulty = misfit > (priors.MARGIN if member.wheels_faulty else priors.FAULT)
+    member.wheels_faulty = misfit > (priors.SLIGHT if member.wheels_faulty else priors.FAULT)
     if member.wheels_faulty:
         leave_out(work, 0)
     add_noise(work, 0, variance)
@@ -231,7 +231,7 @@ def _learn_habit(member: MotionHypothesis, step: FilterStep, velocity: Vector3, 
         member.habit[i] += share * (velocity[i] - member.habit[i])
         square = (velocity[i] - member.habit[i]) ** 2 - doubts[i]  # less what is only the estimate's error
         member.habit_variance[i] = max(member.habit_variance[i] + share * (square - member.habit_variance[i]), 0.0)
-    aimless = priors.MARGIN * (member.habit_variance[0] + member.habit_variance[1])
+    aimless = priors.SLIGHT * (member.habit_variance[0] + member.habit_variance[1])
     member.hovering = member.habit_time > priors.MANOEUVRE_TIME and member.pace < min(priors.HOVER**2, aimless)
     if member.kind == ROLLING:
         forwards = velocity[0] * step.dt * (-1.0 if step.wheels.state >= PARTIAL and step.wheels.mean[0] < 0 else 1.0)

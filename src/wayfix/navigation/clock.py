@@ -81,5 +81,5 @@ def clock_step(watch: ClockWatch, since: float, can_wait: bool) -> float:
         if square < least:
             best, least = k * priors.CLOCK_RESOLUTION, square
     unmoved, shifted = _misses(watch, since, 0.0)
-    fits = priors.MARGIN * least < shifted if can_wait else least < 2 * shifted
+    fits = priors.SLIGHT * least < shifted if can_wait else least < 2 * shifted
     return best if fits and priors.SURPRISE * least < unmoved < np.inf else 0.0

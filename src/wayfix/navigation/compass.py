@@ -47,6 +47,6 @@ def take_field(work: WorkRecord, member: MotionHypothesis, step: FilterStep) -> 
         misfit += surprise(work, j, priors.FIELD_NOISE**2 + noise)
         member.own_evidence += share * log_likelihood(work, j, priors.FIELD_NOISE**2 + noise)
         add_noise(work, j, priors.FIELD_NOISE**2 / share + noise)
-    member.field_faulty = misfit > (priors.MARGIN if member.field_faulty else 0.5 * priors.FAULT)
+    member.field_faulty = misfit > (priors.SLIGHT if member.field_faulty else 0.5 * priors.FAULT)
     if not member.field_faulty:
         correct(work, 3)

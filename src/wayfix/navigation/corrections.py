@@ -11,6 +11,9 @@ from wayfix.navigation.state import ATTITUDE, VELOCITY, YAW, own_velocity
 from wayfix.numerics.compiled import helper, routine
 from wayfix.numerics.vector3 import Vector3, cross, length, plus
 
+_STRAIGHT = 0.005
+"""rad. Through a smaller turn, an arc is within a quarter of a percent of the straight way."""
+
 
 @routine
 def surprise(work: WorkRecord, row: int, variance: float) -> float:
@@ -49,7 +52,7 @@ def correct(work: WorkRecord, rows: int) -> Vector3:
     # A change of velocity that comes with a turn follows an arc, as in the exponential map of extended poses.
     turn = shift[0, ATTITUDE], shift[0, ATTITUDE + 1], shift[0, YAW]
     angle = length(turn)
-    if angle > priors.STILL:
+    if angle > _STRAIGHT:
         straight = shift[0, VELOCITY], shift[0, VELOCITY + 1], shift[0, VELOCITY + 2]
         aside = cross(straight, turn)
         arc = plus(straight, (1 - np.cos(angle)) / angle**2, aside)

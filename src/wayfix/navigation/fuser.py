@@ -14,7 +14,7 @@ from wayfix.navigation.backlog import Backlog
 from wayfix.navigation.findings import SensorError, headings_of, learned
 from wayfix.navigation.intake import FIX, IMU, MAGNETOMETER, WHEELS
 from wayfix.navigation.navigator import Navigator
-from wayfix.navigation.readings import FixErrors, gps_columns, position_columns
+from wayfix.navigation.readings import FixErrors, gps_columns, is_on_earth, position_columns
 from wayfix.settings.file import SettingsSource, resolve
 from wayfix.typedefs import Array
 
@@ -144,7 +144,7 @@ class Fuser:
         t, lat, lon, alt, *motion = _numbers((t, lat, lon, alt, *_vector(velocity, "velocity")))
         if not isfinite(lat + lon) or lat == lon == 0:
             return False
-        if abs(lat) > 90 or abs(lon) > 360:
+        if not is_on_earth(lat, lon):
             raise InputError(f"latitude {lat:g} and longitude {lon:g} are not on the Earth; are they swapped?")
         frame = self.frame or LocalFrame(*(self._options.origin or (lat, lon)))
         columns = gps_columns(frame, (lat, lon, alt), motion, FixErrors(*_numbers((std, alt_std, velocity_std, hdop))))

@@ -7,10 +7,10 @@ import numpy as np
 from wayfix.core.drives import GRAVITY
 from wayfix.navigation import priors
 from wayfix.navigation.memory import ABSENT, FilterSetup, FilterStep, StepFix, Three
-from wayfix.navigation.signals import Signal, add_sample, expiry, take
+from wayfix.navigation.signals import Signal, add_sample, expiry, hold_time, take
 from wayfix.numerics.compiled import helper, lean_routine
 from wayfix.numerics.records import Record
-from wayfix.numerics.vector3 import Vector3, dot, read
+from wayfix.numerics.vector3 import Vector3, dot
 from wayfix.typedefs import Array
 
 IMU, WHEELS, MAGNETOMETER, FIX = range(4)
@@ -44,6 +44,8 @@ class Intake(Record):
     wheels: Signal
     field: Signal
     signed: int
+    turn_t: float
+    """When the wheels last gave a turn rate."""
     clock_offset: float
     """Added to the fixes' stamps, after their clock has jumped."""
     fixes: int
@@ -60,8 +62,8 @@ class Intake(Record):
 def next_step(intake: Intake, setup: FilterSetup, feed: Feed) -> float:
     """Take in readings until a step is due. Returns its time, or NaN when the feed has no more.
 
-    Steps come at a steady rate while motion sensors report, and otherwise at each reading. A step holds the readings
-    up to its own time, and one fix at most.
+    Steps come at a steady rate while motion sensors report, and otherwise at each usable reading. A step holds the
+    readings up to its own time, and one fix at most.
     """
     tick, cursors = _rounded(intake.t + setup.period), feed.cursors
     imu, wheels, field, fixes = feed.tables
@@ -75,13 +77,18 @@ def next_step(intake: Intake, setup: FilterSetup, feed: Feed) -> float:
             return min(tick, feed.until) if ticking else feed.until
         if ticking and tick < t:
             return tick
-        if t > intake.t and not ticking and t in (stamps[IMU], stamps[WHEELS]):
-            return t
+        due = t > intake.t and not ticking
         if t == stamps[IMU]:
-            _add_imu(intake, t, _three(imu, cursors[IMU], 1), _three(imu, cursors[IMU], 4))
+            rate, force = _rate(intake.gyro, _three(imu, cursors[IMU], 1)), _three(imu, cursors[IMU], 4)
+            if due and (_is_rate(intake.gyro, rate) or _is_force(force)):
+                return t
+            _add_imu(intake, t, rate, force)
             cursors[IMU] += 1
         elif t == stamps[WHEELS]:
-            _add_wheels(intake, t, wheels[cursors[WHEELS], 1], wheels[cursors[WHEELS], 2])
+            if abs(wheels[cursors[WHEELS], 1]) <= priors.WHEEL_RANGE:
+                if due:
+                    return t
+                _add_wheels(intake, t, wheels[cursors[WHEELS], 1], wheels[cursors[WHEELS], 2])
             cursors[WHEELS] += 1
         elif t == stamps[MAGNETOMETER]:
             sample = _three(field, cursors[MAGNETOMETER], 1)
@@ -96,7 +103,7 @@ def next_step(intake: Intake, setup: FilterSetup, feed: Feed) -> float:
         else:
             _add_fix(intake, setup, t, fixes[cursors[FIX]])
             cursors[FIX] += 1
-            if t > intake.t and not ticking:
+            if due:
                 return t
 
 
@@ -128,23 +135,44 @@ def _within(sample: Vector3, limit: float) -> bool:
 
 
 @helper
-def _add_imu(intake: Intake, t: float, gyro: Vector3, force: Vector3) -> None:
-    rate = _known(gyro[0]), _known(gyro[1]), gyro[2]
-    if _within(rate, priors.GYRO_RANGE) and (intake.gyro.heard or dot(rate, rate)):
+def _rate(gyro: Signal, sample: Vector3) -> Vector3:
+    """A gyro may have only its z axis. Once it has shown all three, a sample that lacks one is missing."""
+    return sample if gyro.whole else (_known(sample[0]), _known(sample[1]), sample[2])
+
+
+@helper
+def _is_rate(gyro: Signal, rate: Vector3) -> bool:
+    return _within(rate, priors.GYRO_RANGE) and (gyro.heard > 0 or dot(rate, rate) > 0)
+
+
+@helper
+def _is_force(force: Vector3) -> bool:
+    return _within(force, priors.ACCEL_RANGE) and dot(force, force) > 0
+
+
+@helper
+def _add_imu(intake: Intake, t: float, rate: Vector3, force: Vector3) -> None:
+    if _is_rate(intake.gyro, rate):
         intake.gyro.whole |= rate[0] != 0 or rate[1] != 0
         add_sample(intake.gyro, t, rate, intake.t)
-    if _within(force, priors.ACCEL_RANGE) and dot(force, force):
+    if _is_force(force):
         intake.accel.whole = 1
         add_sample(intake.accel, t, force, intake.t)
 
 
 @helper
 def _add_wheels(intake: Intake, t: float, speed: float, turn_rate: float) -> None:
-    if abs(speed) <= priors.WHEEL_RANGE and abs(_known(turn_rate)) <= priors.GYRO_RANGE:
-        intake.wheels.whole |= _known(turn_rate) != 0
-        intake.signed |= speed < -priors.STILL or not np.isnan(turn_rate)  # a turn rate takes signed wheel speeds
-        add_sample(intake.wheels, t, (speed, _known(turn_rate), 0.0), intake.t)
-        intake.wheels.flatness = 0.0  # wheels that stand or cruise repeat themselves; stuck ones show against the rest
+    """A missing turn rate is held as long as any sample is. After that, the wheels give only their speed."""
+    wheels = intake.wheels
+    if abs(turn_rate) <= priors.GYRO_RANGE:
+        intake.turn_t, intake.signed = t, 1  # a turn rate takes signed wheel speeds
+        wheels.whole |= turn_rate != 0
+    else:
+        wheels.whole &= t <= intake.turn_t + hold_time(wheels)
+        turn_rate = wheels.value[1] * wheels.whole
+    intake.signed |= speed < -priors.STILL
+    add_sample(wheels, t, (speed, turn_rate, 0.0), intake.t)
+    wheels.flatness = 0.0  # wheels that stand or cruise repeat themselves; stuck ones show against the rest
 
 
 @lean_routine
@@ -198,7 +226,7 @@ def close_step(intake: Intake, t: float, step: FilterStep) -> None:
     take(intake.accel, t, elapsed, step.accel)
     take(intake.wheels, t, elapsed, step.wheels)
     take(intake.field, t, elapsed, step.field)
-    if dot(read(step.accel.usual), read(step.accel.usual)) < (0.5 * GRAVITY) ** 2:  # gravity was taken out of it
+    if 3 * step.accel.power < (0.5 * GRAVITY) ** 2:  # gravity was taken out of it
         step.accel.state, step.accel.known = ABSENT, 0
     step.fix = intake.fix
     step.fix.number *= intake.waiting

@@ -3,7 +3,7 @@
 from typing import Annotated, TypeAlias
 
 from wayfix.core.drives import FAULTS, STATUSES
-from wayfix.filters.kalman.jacobians import padded_size
+from wayfix.filters.kalman.workspace import padded_size
 from wayfix.navigation.state import FULL_SIZE, STATE
 from wayfix.numerics.records import Record
 from wayfix.typedefs import Array
@@ -66,7 +66,7 @@ class Sensed(Record):
     usual: Three
     """The mean since then."""
     power: float
-    """The mean square of the last manoeuvres."""
+    """The mean square of a component, over the last manoeuvres."""
     spread: float
     """The mean square of the last moments' changes."""
 

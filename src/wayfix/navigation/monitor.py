@@ -81,7 +81,7 @@ def trial(work: WorkRecord, spare: MotionHypothesis, step: FilterStep, setup: Fi
         misfit += surprise(work, i, (1 + share_of(spare.position_scatter, i)) * step.fix.std[i] ** 2)
     east, north, _ = vector(w.mean, VELOCITY)
     doubt, braking = (
-        np.sqrt(priors.MARGIN * level_variance(w.covariance, VELOCITY)),
+        np.sqrt(priors.SLIGHT * level_variance(w.covariance, VELOCITY)),
         2 * priors.GRIP * step.fix.interval,
     )
     moving = np.hypot(east, north) > doubt + braking * (spare.kind == COASTING)

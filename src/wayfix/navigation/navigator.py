@@ -205,7 +205,7 @@ def _first_hypothesis(options: FuseSettings, place: tuple[float, ...] | None) ->
     mean[STATE.index("attitude")] = mean[STATE.index("mount")] = rotations.IDENTITY
     mean[POSITION : POSITION + 3], mean[DELAY] = place or 0, options.gps_delay
     variances[POSITION : POSITION + 3], variances[DRIFT:DELAY] = 0 if place else ANYWHERE, 1
-    variances[VELOCITY : VELOCITY + 3] = np.square(priors.TOP_SPEED * np.array([1, 1, priors.FIRST_TILT]))
+    variances[VELOCITY : VELOCITY + 3] = np.square(priors.TOP_SPEED * np.array([1, 1, priors.STEEP]))
     variances[[DELAY, VELOCITY_DELAY]] = options.gps_delay_std**2
     first["covariance"][0, :COASTING_SIZE, :COASTING_SIZE] = np.diag(variances)
     first["origin"]["born"], first["origin"]["agility"] = -1, priors.AGILITY

@@ -316,5 +316,5 @@ def _add_sensor_noise(work: WorkRecord, member: MotionHypothesis, step: FilterSt
             add_outer(covariance, VELOCITY, ATTITUDE, swing, turn)
             add_outer(covariance, ATTITUDE, VELOCITY, turn, swing)
         if work.tangent_size == FULL_SIZE:  # a disturbance that lasts is a new offset
-            lasts = priors.SCATTER_TIME if member.field_faulty else priors.BIAS_TIME**2
+            lasts = priors.SCATTER_TIME if member.field_faulty else priors.FIELD_TIME
             covariance[FIELD_OFFSET + i, FIELD_OFFSET + i] += priors.FIELD_NOISE**2 * dt / lasts

@@ -6,6 +6,8 @@ SURPRISE = 9.0
 """A squared error in standard deviations: three of them. Past it, a reading's weight falls off."""
 FAULT = 25.0
 """Likewise five, which an honest sensor gives a few times in a million. Past it, a fault is likelier."""
+SLIGHT = 3.0
+"""Likewise under two, which chance gives one time in twelve. Within it, a value is put down to noise."""
 SWITCH = 10.0
 """Nats. The prior cost of changing to another hypothesis. One that falls as far behind again is dropped."""
 MARGIN = 3.0
@@ -43,6 +45,8 @@ GRIP = 2.0
 """m/s². The usual sideways acceleration, which limits turns at speed."""
 SLOPE = 0.06
 """rad. The usual slope of the ground."""
+STEEP = 0.2
+"""rad. A steep slope: that of a climb or a bump, and how far from level a craft is that nothing is known of."""
 HILL_LENGTH = 100.0
 """Metres over which a slope lasts."""
 SLIP = 0.05
@@ -109,8 +113,8 @@ CLOCK_WANDER = 0.001
 """s/√s. How that delay changes, as two free-running clocks part."""
 EXACT_CLOCK = 0.1
 """Metres. Fixes that state this or better set the track's clock, since a delay would show beside their error."""
-CLOCK_RESOLUTION = 0.03
-"""Seconds to which a jump of the fixes' clock is searched for. The rest is learned as their delay."""
+CLOCK_RESOLUTION = 3 * STAMP_JITTER
+"""Seconds to which a jump of the fixes' clock is searched for: what stands out of jitter. The rest is their delay."""
 FASTEST = 1000.0
 """m/s, or three times the speed of sound. A fix that states more is garbled."""
 WHEEL_RANGE = 160.0
@@ -121,5 +125,7 @@ SKID = 0.2
 """How far off the wheels' turn rate may be, as a share of it: tracks and skid steering overstate turns."""
 FIELD_NOISE = 0.03
 """What a magnetometer reads beside the Earth's field and a steady offset, as a share of the whole."""
+FIELD_TIME = 900.0
+"""Seconds in which that offset wanders by as much, as the sensor warms and the load changes."""
 DECLINATION = 0.25
 """rad. Between magnetic and true north, over most of the inhabited Earth."""

@@ -17,6 +17,10 @@ class FixErrors(NamedTuple):
     hdop: Real
 
 
+def is_on_earth(lat: float, lon: float) -> bool:
+    return abs(lat) <= 90 and abs(lon) <= 360
+
+
 def gps_columns(frame: LocalFrame, place: Coordinates, velocity: Coordinates, errors: FixErrors) -> tuple[Real, ...]:
     """From latitude, longitude and height, and a velocity along the east and north of that place."""
     east, north, turn = frame.project(place[0], place[1])

@@ -45,15 +45,18 @@ def fuse_log(log: DriveLog, options: FuseSettings) -> Fusion:
     navigator = Navigator(
         options.model_copy(update={"antenna": log.antenna, "imu_mount": log.imu_mount}), not len(fixes)
     )
-    room = _most_ticks(np.append(imu[:, 0], wheels[:, 0]), options.rate)
-    within_limit("rows of the track", room, MAX_SMOOTHED_ROWS if options.smooth else MAX_ROWS)
-    room += len(fixes)
+    seconds = _ticking_time(np.append(imu[:, 0], wheels[:, 0]))
+    ticks = int(seconds / (1 / options.rate - 1e-6))  # they fall on microseconds
+    within_limit("rows of the track", ticks, MAX_SMOOTHED_ROWS if options.smooth else MAX_ROWS)
+    starts = int(seconds / priors.CORRELATION_TIME) + 1  # once started, ticks go on for at least that long
+    room = ticks + 2 * starts + len(fixes)
     run = RunLog(
         np.empty(room, TrackRow.layout()),
         np.empty(room * options.smooth, FilterStep.layout()),
         np.zeros(len(kept_fixes), np.int8),
     )
-    count = navigator.run(feed, run)
+    if not (count := navigator.run(feed, run)):
+        raise InputError("the log holds no reading that a sensor could have given; check its columns and units")
     rows, steps, verdicts = run.rows[:count], run.steps[:count], np.zeros(len(fixes), np.int8)
     if (placed := log.gps or log.positions) and not (run.verdicts >= USED).any():
         raise InputError(f"{placed.source}: its only fix comes at the very end of the log; leave it out")
@@ -113,11 +116,9 @@ def _without_strays(tables: list[Array]) -> list[slice | Array]:
     return [~np.isin(table[:, 0], strays) if len(strays) else slice(None) for table in tables]
 
 
-def _most_ticks(times: Array, rate: float) -> int:
-    """Ticks go on for a while after each sample, and each new start takes a step more. They fall on microseconds."""
-    gaps = np.diff(np.sort(times, kind="stable"), append=np.inf)
-    seconds = np.minimum(gaps, priors.LONGEST_HOLD).sum()
-    return int(seconds / (1 / rate - 1e-6) + 2 * (gaps > priors.CORRELATION_TIME).sum()) + 2
+def _ticking_time(times: Array) -> float:
+    """The most seconds of steady steps, which go on for a while after each sample."""
+    return float(np.minimum(np.diff(np.sort(times, kind="stable"), append=np.inf), priors.LONGEST_HOLD).sum())
 
 
 def _first_placed(log: DriveLog, rows: Array) -> int:

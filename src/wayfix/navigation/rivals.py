@@ -30,6 +30,8 @@ from wayfix.typedefs import Array
 
 _CARRIED, _JOLTED, _BACKING = 2 << ROLLING, 4 << ROLLING, 8 << ROLLING
 """Bits beside those of the kinds."""
+_COMPARED_EVERY = 8
+"""Steps. Hypotheses take turns at being compared with all others, which is slow."""
 
 
 @routine
@@ -132,7 +134,7 @@ def _challenge(bank: HypothesisBank, members: Array, step: FilterStep, kinds: in
         kind = FREE
     elif leader.stood and not (step.signed or step.accel.known or leader.carried or kinds & _BACKING):
         cost, backs = priors.MARGIN, 1
-    elif not kinds & _CARRIED and moving > priors.MARGIN:
+    elif not kinds & _CARRIED and moving > priors.SLIGHT:
         # Only a turn tells a boat from a car. So the first such rival pays for being rare, and not for a change.
         cost = priors.MARGIN if rolling and not (leader.rivalled or step.wheels.known) else cost
         leader.rivalled = carried = 1
@@ -164,7 +166,7 @@ def prune(bank: HypothesisBank, members: Array, step: FilterStep, row: TrackRow)
         kept = member.score > lead - 2 * _switch_cost(leader, member.kind)
         kept &= not (hovers and member.kind == ROLLING and not member.origin.fresh)
         kept &= not member.origin.jolted or _on_probation(member, step) or member.score > lead - priors.SWITCH
-        if member.kind != COASTING and (i + step.index) % HEADINGS == 0:  # they take turns, as this compares all pairs
+        if member.kind != COASTING and (i + step.index) % _COMPARED_EVERY == 0:
             for j in range(FIRST, CAPACITY):
                 kept &= not (
                     bank.alive[j] and j != i and members[j].score >= member.score and _alike(member, members[j])

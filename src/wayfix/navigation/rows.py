@@ -107,7 +107,7 @@ def describe(work: WorkRecord, member: MotionHypothesis, step: FilterStep, setup
         row.position_covariance[i, i] += slow + bend
     if member.kind == COASTING:  # it is taken to be about level, and to face the way that it goes
         square, doubt = velocity[0] ** 2 + velocity[1] ** 2, level_variance(w.covariance, VELOCITY)
-        row.attitude_covariance[0, 0] = row.attitude_covariance[1, 1] = priors.FIRST_TILT**2
+        row.attitude_covariance[0, 0] = row.attitude_covariance[1, 1] = priors.STEEP**2
         row.attitude_covariance[2, 2] = UNKNOWN_HEADING * doubt / (doubt + 2 * UNKNOWN_HEADING * square)
 
 

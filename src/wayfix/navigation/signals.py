@@ -22,7 +22,7 @@ class Signal(Record):
     """Samples since the last silence."""
     interval: float
     whole: int
-    """Whether its optional components have ever been other than zero. Drivers fill what they lack with zeros."""
+    """Whether its optional components have been other than zero. Drivers fill what they lack with zeros."""
     roughness: float
     """The share of samples at which a bend changes sign, as noise makes it do."""
     flatness: float
@@ -43,11 +43,17 @@ class Signal(Record):
 
 
 @helper
-def expiry(signal: Signal) -> float:
-    """The time after which a silent sensor counts as gone: when it has missed two samples."""
+def hold_time(signal: Signal) -> float:
+    """Seconds for which a sample stands in for later ones: until two have been missed."""
     if signal.heard < 2:
-        return signal.t + priors.LONGEST_HOLD if signal.heard else -np.inf
-    return signal.t + min(max(priors.CORRELATION_TIME, 3 * signal.interval), priors.LONGEST_HOLD)
+        return priors.LONGEST_HOLD
+    return min(max(priors.CORRELATION_TIME, 3 * signal.interval), priors.LONGEST_HOLD)
+
+
+@helper
+def expiry(signal: Signal) -> float:
+    """The time after which a silent sensor counts as gone."""
+    return signal.t + hold_time(signal) if signal.heard else -np.inf
 
 
 @lean_routine
