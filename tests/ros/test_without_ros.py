@@ -22,7 +22,7 @@ from wayfix.io.ros.messages import FixMessage, StampedTransform, decoder
 from wayfix.io.ros.tf import Tree
 from wayfix.ros.correction import Corrector
 from wayfix.ros.faults import QUIET, Throttle
-from wayfix.ros.live_fusion import LiveFusion
+from wayfix.ros.live_fusion import REPLAYED, LiveFusion
 from wayfix.ros.live_scans import LiveScans
 from wayfix.ros.parameters import amcl_setup, ekf_setup, without_bad
 from wayfix.settings.file import Settings, resolve
@@ -157,13 +157,19 @@ def test_useless_fixes_do_not_stop_odometry(ahead, lat, words, caplog):
     assert words in caplog.text
 
 
+def fix_at(t, stamp=None):
+    lat, lon, _ = LocalFrame(48.0, 11.0).to_earth(t, 0.0)
+    return FixMessage(1000 + (t if stamp is None else stamp), "gps", 0, lat, lon, 500.0, None)
+
+
+def wheels_at(t):
+    return StampedTransform(1000 + t, "odom", "base_link", IDENTITY, None, np.array([1.0, 0, 0, 0, 0, 0]))
+
+
 def driven_east(fusion, begin, end):
     """At 1 m/s from 48°, 11° and 500 m up. Returns the last state."""
-    twist = np.array([1.0, 0, 0, 0, 0, 0])
     for t in np.arange(begin, end, 0.1).tolist():
-        lat, lon, _ = LocalFrame(48.0, 11.0).to_earth(t, 0.0)
-        wheels = StampedTransform(1000 + t, "odom", "base_link", IDENTITY, None, twist)
-        states = list(fusion.take([wheels, FixMessage(1000 + t, "gps", 0, lat, lon, 500.0, None)]))
+        states = list(fusion.take([wheels_at(t), fix_at(t)]))
     return states[-1]
 
 
@@ -190,6 +196,47 @@ def test_a_pose_that_is_set_moves_odom_and_leaves_the_map():
     fusion.set_pose(StampedTransform(0, "odom", "", in_space((5.0, 6.0, np.pi / 2))))
     state = driven_east(fusion, 20, 22)
     assert state.in_odom[:2] == pytest.approx((5, 7.9), abs=0.15) and state.in_map[0] == pytest.approx(21.9, abs=0.3)
+
+
+def test_a_wild_stamp_is_not_passed_on():
+    fusion = LiveFusion(*ekf_setup({}, Settings())[:2])
+    states = [state for t in range(20) for state in fusion.take([fix_at(t, t + 3600 * (t == 10))])]
+    assert [state.estimate.t - 1000 for state in states] == [t for t in range(20) if t != 10]
+
+
+def test_states_go_on_after_several_wild_stamps():
+    fusion = LiveFusion(*ekf_setup({}, Settings())[:2])
+    for step in range(100):
+        states = list(fusion.take([wheels_at(step / 10 + 3600 * (50 <= step < 55))]))
+        assert len(states) == 1 or 50 <= step <= 55
+    assert states[0].in_odom[0] == pytest.approx(9.9, abs=0.3)
+
+
+def test_odom_goes_on_through_a_restart_in_a_gps_outage():
+    fusion = LiveFusion(*ekf_setup({}, Settings())[:2])
+    driven_east(fusion, 0, 10)
+    *_, before = fusion.take([wheels_at(10 + step / 100) for step in range(REPLAYED + 1)])
+    fusion.set_datum(48.001, 11.0)
+    *_, after = fusion.take([wheels_at(20 + step / 10) for step in range(1, 11)])
+    assert np.hypot(*np.subtract(after.in_odom, before.in_odom)[:2]) == pytest.approx(1, abs=0.15)
+    assert driven_east(fusion, 21.1, 40).in_map[:2] == pytest.approx((39.9, -111.19), abs=0.3)
+
+
+def test_a_mount_that_is_corrected_is_followed():
+    fusion = LiveFusion(*ekf_setup({}, Settings())[:2])
+    for begin, ahead in (0, 0.0), (40, 2.0):
+        fusion.on_transforms([StampedTransform(0, "base_link", "gps", in_space((ahead, 0.0, 0.0)))], True)
+        assert driven_east(fusion, begin, begin + 40).in_map[0] == pytest.approx(begin + 39.9 - ahead, abs=0.5)
+
+
+def test_fixes_alone_that_come_unevenly_keep_the_states_coming():
+    fusion, stamps = LiveFusion(*ekf_setup({}, Settings())[:2]), []
+    arrivals = {30 * t + 3 * (t % 3): [fix_at(t)] for t in range(20)}
+    for tick in range(30 * 19):
+        stamps += [state.estimate.t for state in fusion.tick(arrivals.get(tick, []), tick / 30)]
+        assert not fusion.is_silent(tick / 30)
+    assert 0 < np.diff(stamps).min() < np.diff(stamps).max() < 0.2
+    assert fusion.is_silent(22.0) and not list(fusion.tick([], 22.0))
 
 
 def test_the_launch_file_starts_the_installed_command_under_nav2s_manager(tmp_path, monkeypatch):

@@ -11,6 +11,8 @@ from types import TracebackType
 from wayfix.console import notices
 from wayfix.errors import InputError
 
+SILENCE = 2.0
+"""Seconds of ROS time without an estimate, after which the last status no longer holds."""
 QUIET = 30.0
 """Seconds before a warning is repeated."""
 

@@ -24,7 +24,8 @@ from wayfix.io.ros import packing
 from wayfix.io.ros.messages import StampedTransform, decoder
 from wayfix.io.ros.tf import Chain
 from wayfix.navigation.fuser import Fuser, VehicleEstimate
-from wayfix.ros.health import SILENCE, Health, HealthTopics
+from wayfix.ros.faults import SILENCE
+from wayfix.ros.health import Health, HealthTopics
 from wayfix.ros.live_fusion import FusedState, LiveFusion, Reading
 from wayfix.ros.node import BACKLOG, BaseNode, best_effort, drain
 from wayfix.ros.parameters import ekf_setup, without_bad
@@ -42,8 +43,8 @@ class FuseNode(BaseNode):
         super().__init__("ekf_filter_node", allow_undeclared_parameters=True)
         self._flags, self._readings = flags, list[Reading]()
         self._inputs: list[Subscription] = []
-        self._heard, self._newest, self._odom_t = 0, -inf, -inf
-        """ROS time at the last batch of readings; the state's time then; that of another node's odom transform."""
+        self._odom_t = -inf
+        """The stamp of another node's odom transform."""
 
     def begin(self) -> None:
         _, setup = without_bad(self.declare_given(), partial(ekf_setup, flags=self._flags))
@@ -72,17 +73,12 @@ class FuseNode(BaseNode):
     def tick(self) -> None:
         for subscription in self._inputs:
             drain(subscription)
-        readings, self._readings, now = self._readings, [], self.now()
+        readings, self._readings, now = self._readings, [], self.now() / 1e9
         self._health.tick()
-        for state in self._fusion.take(readings):
+        for state in self._fusion.tick(readings, now):
             self._publish(state)
-            self._heard, self._newest = now, state.estimate.t
-        silence = (now - self._heard) / 1e9
-        if not 0 <= silence <= SILENCE:
+        if self._fusion.is_silent(now):
             self._without_estimate()
-        elif silence > self._options.sensor_timeout and not readings and self._newest > -inf:
-            for state in self._fusion.at(self._newest + silence):
-                self._publish(state)
 
     def end(self) -> None:
         if self._inputs:
@@ -102,7 +98,7 @@ class FuseNode(BaseNode):
             self.serve(ToLL, "toLL", lambda request, response: self._to_earth(request.map_point, response.ll_point))
 
     def _reset(self) -> None:
-        tree, self._fusion, self._newest = self._fusion.tree, LiveFusion(self._options, self._settings), -inf
+        tree, self._fusion = self._fusion.tree, LiveFusion(self._options, self._settings)
         self._fusion.tree = tree
 
     def _set_pose(self, data: bytes) -> None:

@@ -9,8 +9,6 @@ from std_msgs.msg import String
 from wayfix.console import notices
 from wayfix.ros.node import BaseNode, latched
 
-SILENCE = 2.0
-"""Seconds of ROS time without an estimate, after which the last status no longer holds."""
 DIAGNOSTIC_PERIOD = 1.0
 """Seconds, as diagnostic_updater has it."""
 

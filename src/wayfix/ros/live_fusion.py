@@ -19,7 +19,8 @@ from wayfix.io.ros.drive_log import base_speeds, wheels_of
 from wayfix.io.ros.messages import FixMessage, ImuMessage, StampedTransform, is_valid
 from wayfix.io.ros.tf import Chain, Tree
 from wayfix.navigation.fuser import Fuser, VehicleEstimate
-from wayfix.ros.faults import Survived
+from wayfix.navigation.readings import is_on_earth
+from wayfix.ros.faults import SILENCE, Survived
 from wayfix.ros.parameters import EkfOptions
 from wayfix.settings.file import Settings, resolve
 
@@ -53,11 +54,28 @@ class LiveFusion:
         self._wheels: StampedTransform | None = None
         self._given = -inf
         """The time up to which states have been given."""
-        self._restart()
+        self._newest, self._step = -inf, inf
+        """The filter's time when it was last asked, and how far that had moved."""
+        self._present = self._heard = -inf
+        """The last such time that was believed, and the ROS time at which it came."""
+        self._replay(has_gps=False)
 
     def on_transforms(self, transforms: list[StampedTransform], static: bool) -> None:
         for stamped in transforms:
             self._new_frames |= self.tree.follow(stamped, static)
+
+    def tick(self, readings: list[Reading], now: float) -> Iterator[FusedState]:
+        """The states after the readings that have come by `now`, in seconds of ROS time; with none, a prediction."""
+        before = self._present
+        yield from self.take(readings)
+        if self._present != before:
+            self._heard = now
+        elif not (readings or self.is_silent(now)) and now - self._heard > self._options.sensor_timeout:
+            yield from self._give(self.fuser.estimate(self._present + now - self._heard))
+
+    def is_silent(self, now: float) -> bool:
+        """Whether no reading has moved the filter on for so long that its states have ended."""
+        return not 0 <= now - self._heard <= SILENCE
 
     def take(self, readings: list[Reading]) -> Iterator[FusedState]:
         """The states after a batch: one at its end, and one for each period that it spans besides."""
@@ -66,22 +84,38 @@ class LiveFusion:
             others = [one.t for one in (*self._recent, *readings) if not isinstance(one, FixMessage)]
             readings = [one for one in readings if not isinstance(one, FixMessage) or self._can_begin(one, others)]
         first_fix = not self._has_gps and any(isinstance(reading, FixMessage) for reading in readings)
-        self._has_gps |= first_fix
         if self._find_mounts(readings) or first_fix:
-            self._restart()
+            self._restart(fix_is_coming=first_fix)
         period, due = 1 / self._options.frequency, -inf
         for reading in readings:
             self._add(reading)
             if due <= reading.t < readings[-1].t - period:
                 due = reading.t + period
-                yield from self.at(None)
-        yield from self.at(None) if readings else ()
+                yield from self._at_newest()
+        yield from self._at_newest() if readings else ()
 
-    def at(self, t: float | None) -> Iterator[FusedState]:
-        """The state at `t`, or at the newest reading, unless its time has been given already."""
-        estimate, last = self.fuser.estimate(t), self._in_odom
+    def _at_newest(self) -> Iterator[FusedState]:
+        """The state at the newest reading. A sudden leap of time waits for a second reading to confirm it.
+
+        One transform from the future would make tf's listeners refuse all that follow as too old.
+        """
+        estimate = self.fuser.estimate()
+        if estimate is None or estimate.t == self._newest:
+            return
+        step, self._newest = estimate.t - self._newest, estimate.t
+        leaps, self._step = step > self._step + SILENCE, abs(step)
+        if leaps:
+            return
+        if estimate.t < self._present:  # the filter has taken a leap back, or the clock has jumped
+            self._given = -inf
+        self._present = estimate.t
+        yield from self._give(estimate)
+
+    def _give(self, estimate: VehicleEstimate | None) -> Iterator[FusedState]:
+        """Its state, unless its time has been given already."""
         if estimate is None or estimate.t <= self._given:
             return
+        last = self._in_odom
         x, y, z, yaw = estimate.odometry.tolist()
         flat = self._options.two_d_mode
         tilt = IDENTITY if flat else (0.0, 0.0, 0.0, *map(float, from_euler(estimate.roll, estimate.pitch, 0.0)))
@@ -112,7 +146,7 @@ class LiveFusion:
 
     def set_datum(self, lat: float, lon: float) -> None:
         """Move the map's origin. The filter starts again, from the latest readings."""
-        if not _is_on_earth(lat, lon):
+        if not is_on_earth(lat, lon):
             raise InputError(f"a datum is left out, as {lat:g}, {lon:g} is not on the Earth")
         self._origin = lat, remainder(lon, 360)
         self._restart()
@@ -135,29 +169,29 @@ class LiveFusion:
         return self._options.two_d_mode or self._options.zero_altitude or not isfinite(self._height)
 
     def _can_begin(self, fix: FixMessage, others: list[float]) -> bool:
-        """A filter for GPS gives nothing until it has used a fix, so a useless one must not end the local track."""
+        """A useless fix must not end the local track."""
         ahead = fix.t + self._settings.fuse.gps_clock_offset - others[-1] if others else 0.0
         if abs(ahead) > self._options.history_length:
             notices.warning(
                 f"GPS fixes are left out, as they are stamped {ahead:.1f} s after the other sensors' readings; "
                 "if their clocks differ, set fuse.gps_clock_offset"
             )
-        elif not _is_on_earth(fix.lat, fix.lon):
+        elif not is_on_earth(fix.lat, fix.lon):
             notices.warning(f"a GPS fix is left out, as {fix.lat:g}, {fix.lon:g} is not on the Earth")
         else:
             return True
         return False
 
     def _find_mounts(self, readings: list[Reading]) -> bool:
-        """Returns whether tf has given a mount that the filter lacks."""
+        """Returns whether tf has given a mount other than the filter's."""
         fresh = {key: None for reading in readings if (key := _sensor(reading)) not in self._mounts}
         if not (fresh or self._new_frames):
             return False
         self._mounts, self._new_frames, before = self._mounts | fresh, False, self._mount_settings()
         options = self._options
         routes = self.tree.routes(options.base_link_frame, avoid=[options.odom_frame, options.map_frame])
-        for key, mount in self._mounts.items():
-            if mount is None and key[1] in routes:
+        for key in self._mounts:
+            if key[1] in routes:
                 self._mounts[key] = Chain(self.tree, routes[key[1]]).transform
         return self._mount_settings() != before
 
@@ -169,16 +203,20 @@ class LiveFusion:
             "fuse.imu_mount": fuse.imu_mount or (imu and (*imu[:3], *map(float, to_euler(imu[3:])))),
         }
 
-    def _restart(self) -> None:
+    def _restart(self, fix_is_coming: bool = False) -> None:
+        """A filter for GPS gives nothing before it has used a fix. Without one, a local filter keeps odom going."""
+        self._replay(has_gps=self._has_gps or fix_is_coming)
+        if self._has_gps and not (fix_is_coming or self.fuser.estimate()):
+            self._replay(has_gps=False)
+
+    def _replay(self, has_gps: bool) -> None:
         settings = resolve(self._settings, {"fuse.origin": self._origin, **self._mount_settings()})
-        self.fuser = Fuser(settings, local=not self._has_gps, history=self._options.history_length)
-        self._offset = self._wheels = None
+        self.fuser = Fuser(settings, local=not has_gps, history=self._options.history_length)
+        self._has_gps, self._offset, self._wheels = has_gps, None, None
         for reading in self._recent:
             self._feed(reading)
 
     def _add(self, reading: Reading) -> None:
-        if isinstance(reading, FixMessage) and not self._has_gps:  # the clock has jumped since its batch began
-            return
         if self._feed(reading):
             self._recent.append(reading)
             self._refused.clear()
@@ -188,8 +226,6 @@ class LiveFusion:
         if abs(reading.t - self._refused[0].t) > CLOCK_JUMP:
             notices.warning("the clock has jumped back, so the filter starts again")
             self._recent = deque((one for one in self._refused if one.t <= reading.t), REPLAYED)
-            self._has_gps = any(isinstance(one, FixMessage) for one in self._recent)
-            self._given = -inf
             self._restart()
             self._refused.clear()
 
@@ -203,7 +239,7 @@ class LiveFusion:
                 self.fuser.add_imu(reading.t, gyro, accel)
             elif isinstance(reading, StampedTransform):
                 self._feed_wheels(reading)
-            else:
+            elif self._has_gps:
                 std, alt_std = reading.errors()
                 self.fuser.add_gps(reading.t, reading.lat, reading.lon, std, alt=reading.alt, alt_std=alt_std)
         return self.fuser.dropped == dropped
@@ -229,10 +265,6 @@ class LiveFusion:
 def _sensor(reading: Reading) -> tuple[type, str]:
     """A twist is in the child's frame."""
     return type(reading), reading.child if isinstance(reading, StampedTransform) else reading.frame
-
-
-def _is_on_earth(lat: float, lon: float) -> bool:
-    return abs(lat) <= 90 and abs(lon) <= 360
 
 
 def _is_reading(reading: Reading) -> bool:

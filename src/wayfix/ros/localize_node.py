@@ -36,8 +36,8 @@ from wayfix.jobs.localizer import Localizer
 from wayfix.localization.status import Estimate
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.ros.correction import Corrector
-from wayfix.ros.faults import Survived
-from wayfix.ros.health import SILENCE, Health, HealthTopics
+from wayfix.ros.faults import SILENCE, Survived
+from wayfix.ros.health import Health, HealthTopics
 from wayfix.ros.live_scans import LiveScan, LiveScans
 from wayfix.ros.node import BACKLOG, BaseNode, best_effort, drain, latched
 from wayfix.ros.parameters import AmclOptions, amcl_setup, without_bad
