@@ -9,8 +9,9 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
 import wayfix
-from wayfix.core.drives import GRAVITY, DriveLog, Fixes, Imu, Magnetometer, Odometer
+from wayfix.core.drives import DriveLog, Fixes, Imu, Magnetometer, Odometer
 from wayfix.core.trajectory import Trajectory
+from wayfix.core.units import GRAVITY
 from wayfix.geometry.geodesy import LocalFrame
 from wayfix.geometry.se2 import wrap
 from wayfix.sim.vehicle import CarSensors

@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 import wayfix
 from wayfix.calibration.drive_checks import checked
-from wayfix.core.drives import GRAVITY, DriveLog, Imu, Odometer
+from wayfix.core.drives import DriveLog, Imu, Odometer
+from wayfix.core.units import GRAVITY
 from wayfix.geometry.se2 import wrap
 from wayfix.settings.fuse import FuseSettings
 from wayfix.sim.vehicle import CarSensors, town_drive

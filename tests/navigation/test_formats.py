@@ -11,7 +11,7 @@ import pytest
 from navigation.drives import flight
 
 import wayfix
-from wayfix.core.drives import GRAVITY
+from wayfix.core.units import GRAVITY
 from wayfix.io.drive_files import read_gps
 from wayfix.io.tables.table import read_table, write_table
 from wayfix.settings.fuse import FuseSettings

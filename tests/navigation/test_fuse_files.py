@@ -10,7 +10,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import wayfix
-from wayfix.core.drives import GRAVITY, Fixes
+from wayfix.core.drives import Fixes
+from wayfix.core.units import GRAVITY
 from wayfix.geometry.se3 import compose, in_space
 from wayfix.io.drive_files import read_gps
 from wayfix.io.ros.messages import StampedTransform

@@ -7,8 +7,9 @@ from pyproj import Geod
 from scipy.spatial.transform import Rotation
 
 import wayfix
-from wayfix.core.drives import GRAVITY, DriveLog, Fixes, Imu, Odometer
+from wayfix.core.drives import DriveLog, Fixes, Imu, Odometer
 from wayfix.core.trajectory import Trajectory
+from wayfix.core.units import GRAVITY
 from wayfix.evaluation.consistency import chi_square_bounds
 from wayfix.geometry.geodesy import LocalFrame
 from wayfix.geometry.se2 import between, wrap

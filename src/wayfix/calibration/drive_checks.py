@@ -12,7 +12,8 @@ from wayfix.calibration.chords import Chords
 from wayfix.calibration.drive_clocks import check_push_clock
 from wayfix.calibration.drive_signals import WRONG_SIZE, Turning, check_level, check_speed, check_turns, velocity_fits
 from wayfix.console import notices
-from wayfix.core.drives import GRAVITY, DriveLog, Imu
+from wayfix.core.drives import DriveLog, Imu
+from wayfix.core.units import GRAVITY
 from wayfix.errors import InputError
 from wayfix.geometry import rotations
 from wayfix.navigation.priors import LONGEST_HOLD

@@ -7,7 +7,8 @@ import numpy as np
 
 from wayfix.calibration.alignment import Alignment, best_offset
 from wayfix.calibration.chords import CHORD, FEWEST_CHORDS, Chords
-from wayfix.core.drives import GRAVITY, Imu
+from wayfix.core.drives import Imu
+from wayfix.core.units import GRAVITY
 from wayfix.errors import InputError
 from wayfix.navigation.priors import ACCEL_RANGE, FIRST_TILT, GYRO_RANGE, MARGIN, STILL, SWITCH
 from wayfix.numerics.series import running_integral

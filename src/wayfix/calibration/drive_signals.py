@@ -6,8 +6,8 @@ import numpy as np
 
 from wayfix.calibration.chords import FEWEST_CHORDS, Chords, sound
 from wayfix.calibration.drive_clocks import LONGEST_OFFSET, ClockSearch, check_clock, check_speed_clock, evidence
-from wayfix.core.drives import GRAVITY, Fixes, Imu, Odometer
-from wayfix.core.units import UNITS
+from wayfix.core.drives import Fixes, Imu, Odometer
+from wayfix.core.units import GRAVITY, UNITS
 from wayfix.errors import InputError
 from wayfix.navigation.current import bank_angle
 from wayfix.navigation.priors import GYRO_RANGE, REVERSE, SQUARE, STILL, SWITCH, WHEEL_RANGE

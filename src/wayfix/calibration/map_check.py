@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wayfix.core.status import LOST, TRACKING
+from wayfix.geometry.polyline import leg_lengths
 from wayfix.geometry.se2 import relative
-from wayfix.localization.run import LOST, TRACKING, LocalizationRun
+from wayfix.localization.run import LocalizationRun
 from wayfix.models.scan import BEARING, END_Y, ORIGIN_Y
 from wayfix.registration import hypotheses
 from wayfix.registration.hypotheses import FIT, WEIGHT
@@ -78,7 +80,7 @@ def likeliest_reading(keyframes: Sequence[Keyframe], run: LocalizationRun, match
         return best
     # The run bears on these two alone: it is seldom lost on the right map, and hardly ever sure on another.
     sure = run.status == TRACKING
-    tracked = np.hypot(*np.diff(run.poses[:, :2], axis=0).T)[sure[:-1] & sure[1:]].sum()
+    tracked = leg_lengths(run.poses)[sure[:-1] & sure[1:]].sum()
     right = log_odds[AS_GIVEN] + count * np.mean(run.status == LOST) * math.log(OFF_MAP)
     return AS_GIVEN if right > math.log(MISTAKE) + tracked / VIEW * math.log(HAZARD) else None
 

@@ -10,8 +10,10 @@ import numpy as np
 
 from wayfix.core.pairing import CLOCK_JUMP
 from wayfix.core.scans import Scan
+from wayfix.core.status import TRACKING
+from wayfix.geometry.polyline import leg_lengths
 from wayfix.geometry.se2 import between, compose, transform, wrap
-from wayfix.localization.run import CAUSES, TRACKING, LocalizationRun
+from wayfix.localization.run import CAUSES, LocalizationRun
 from wayfix.localization.status import Cause
 from wayfix.models.odometry import calibrated, odometry_model
 from wayfix.models.scan import BEARING, ORIGIN_X, ORIGIN_Y, RANGE, pick_beams
@@ -28,6 +30,7 @@ PROBES = np.array([[np.cos(turn), np.sin(turn), 0] for turn in (0, tau / 3, -tau
 WEAK_PRIOR = round_covariance(0.2, 0.1)
 CAST_SCANS, CAST_BEAMS = 400, 720
 BLOCKS, HELD_EVERY = 20, 5
+JUMP, JUMP_RATIO = 0.5, 3.0  # metres and a factor by which two lengths of one step differ only if one has jumped
 APART = 1e4  # seconds put between logs, and across a jump of the clock
 
 
@@ -83,8 +86,8 @@ class MatchedTrack:
     @cached_property
     def linked(self) -> Array:
         """Whether each step joins two good rows, with no reset, kidnapping or change of log between them."""
-        seen, reported = np.hypot(*np.diff(self.poses[:, :2], axis=0).T), np.hypot(*self.steps[:2])
-        alike = np.maximum(seen, reported) < 0.5 + 3 * np.minimum(seen, reported)
+        seen, reported = leg_lengths(self.poses), np.hypot(*self.steps[:2])
+        alike = np.maximum(seen, reported) < JUMP + JUMP_RATIO * np.minimum(seen, reported)
         return self.good[:-1] & self.good[1:] & alike & (np.diff(self.t) < APART / 2)
 
     @cached_property

@@ -18,6 +18,9 @@ LEAST_DRIVE, LEAST_TURN = 4.0, 3.0  # metres and radians that tell anything
 LEAST_NOISE, LEAST_ERRORS = 0.005, 30
 JITTER = PACE / 8  # less than this in a pace is the matches' own unrest, not driving or turning
 WILD = 4.0  # standard deviations past which an error counts as no larger
+SLIPPED = 0.75  # the share of a pace that odometry must miss to have slipped, more than any wrong scale would
+USUAL = 0.7  # the quantile of Gaussian errors' sizes that is one standard deviation; slips hardly move it
+STANDS_OUT = 3.5  # standard deviations that noise passes once in 2,000 paces
 NO_DRIVE = f"the robot drove less than {LEAST_DRIVE:g} m where its scans fix its position"
 NO_TURN = f"the robot turned less than {np.degrees(LEAST_TURN):.0f}° in all"
 
@@ -136,8 +139,8 @@ def _slips(track: MatchedTrack, motion: MotionSettings) -> tuple[Array, int, int
     for error, moved in ((sums.position, sums.driven), (sums.heading, sums.turned)):
         size, motion_size = np.abs(_over(error, ends)), _over(moved, ends)
         for kind in (motion_size > PACE / 2, motion_size <= PACE / 2):  # driving and turning have their own noise
-            usual = np.quantile(size[kind], 0.7) if kind.any() else 0.0
-            wrong |= kind & (size > np.maximum(0.75 * np.maximum(motion_size, PACE), 3.5 * usual))
+            usual = np.quantile(size[kind], USUAL) if kind.any() else 0.0
+            wrong |= kind & (size > np.maximum(SLIPPED * np.maximum(motion_size, PACE), STANDS_OUT * usual))
     edges = np.zeros(len(track.t), int)
     edges[first[wrong]] += 1
     edges[last[wrong]] -= 1

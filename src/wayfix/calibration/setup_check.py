@@ -9,9 +9,9 @@ import numpy as np
 from wayfix.calibration.map_check import AS_GIVEN, Reading, likeliest_reading
 from wayfix.calibration.odometry_check import Motions, clock_offset, heading_mistake, travel_mistake
 from wayfix.core.scans import Laser, Scan
+from wayfix.core.status import LOST, RIGHT, TRACKING
 from wayfix.geometry.se2 import composed, wrap
-from wayfix.localization.run import LOST, TRACKING, LocalizationRun
-from wayfix.localization.status import RIGHT
+from wayfix.localization.run import LocalizationRun
 from wayfix.registration.front_end import FrontEnd
 from wayfix.registration.likelihood import FOREIGN, FULL_SCAN
 from wayfix.registration.matcher import ScanMatcher

@@ -6,7 +6,6 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from wayfix.core.units import GRAVITY as GRAVITY
 from wayfix.errors import InputError
 from wayfix.geometry.geodesy import LocalFrame
 from wayfix.typedefs import Array

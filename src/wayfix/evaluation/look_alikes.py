@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wayfix.core.status import LOST, RIGHT
 from wayfix.geometry.se2 import compose, relative
-from wayfix.localization.run import LOST, LocalizationRun
-from wayfix.localization.status import RIGHT
+from wayfix.localization.run import LocalizationRun
 from wayfix.models.scan import pick_beams
 from wayfix.registration import hypotheses
 from wayfix.registration.hypotheses import FIT, WEIGHT, pose_of

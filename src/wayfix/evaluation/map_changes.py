@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wayfix.core.status import TRACKING
 from wayfix.geometry.se2 import between, transform
-from wayfix.localization.run import TRACKING, LocalizationRun
+from wayfix.localization.run import LocalizationRun
 from wayfix.models.scan import END_X, END_Y, ORIGIN_X, ORIGIN_Y, RANGE, pick_beams
 from wayfix.numerics.compiled import kernel
 from wayfix.registration.hypotheses import WEIGHT

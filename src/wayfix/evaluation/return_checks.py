@@ -4,6 +4,7 @@ import numpy as np
 
 from wayfix.core.sightings import TrackLog
 from wayfix.evaluation.consistency import DOUBTFUL_SHARE
+from wayfix.numerics.series import runs_of
 from wayfix.tracking.single.filter import LOST_AFTER, Track
 
 SEVERAL = 4
@@ -19,7 +20,7 @@ def radar_doubts(log: TrackLog, track: Track) -> list[str]:
     """
     rows = np.flatnonzero(log.radar & (track.degrees > 0))
     outlying = track.weights[rows] < 1
-    begins, ends = np.flatnonzero(np.diff(outlying, prepend=False, append=False)).reshape(-1, 2).T
+    begins, ends = runs_of(outlying).T
     lengths = ends - begins
     if lengths.max(initial=0) <= LOST_AFTER or len(rows) * outlying.mean() ** lengths.max() > FALSE_ALARM:
         return []

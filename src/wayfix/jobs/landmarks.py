@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from wayfix.core.sightings import LandmarkLog
+from wayfix.core.status import LOST, RIGHT, STATUSES, TRACKING
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError, way_out
 from wayfix.evaluation.accuracy import Errors, compare_found
@@ -21,7 +22,7 @@ from wayfix.io.tum import read_tum, write_tum
 from wayfix.jobs.result import Result, concluded, paths_among, pose_columns
 from wayfix.landmark_localization.constants import FAULTS, UNCALIBRATED, calibrate, implausible, robot_of
 from wayfix.landmark_localization.drive import Drive
-from wayfix.landmark_localization.filter import LOST, NEAR, STATUSES, TRACKING, LandmarkTrack, localize
+from wayfix.landmark_localization.filter import LandmarkTrack, localize
 from wayfix.numerics.series import runs_of
 from wayfix.report.accuracy import add_errors, error_facts
 from wayfix.report.kalman import add_constants, landmark_figure, nis_figure
@@ -216,7 +217,7 @@ def landmarks(
     if summary["lost"] > DOUBTFUL_SHARE:
         summary["doubts"].append("the robot is often lost")
     elif summary["tracking"] < DOUBTFUL_SHARE:
-        summary["doubts"].append(f"the robot is seldom placed to within {NEAR:g} m")
+        summary["doubts"].append(f"the robot is seldom placed to within {RIGHT:g} m")
     if reference is None and log.truth and ((t >= log.truth.t.min()) & (t <= log.truth.t.max())).any():
         reference = log.truth
     errors = None if reference is None else compare_found(Trajectory(t, fix.poses), fix.status == LOST, reference)

@@ -11,18 +11,19 @@ from numpy.typing import ArrayLike
 from wayfix.calibration.setup_check import Finding, check_setup
 from wayfix.console import notices
 from wayfix.core.scans import LaserLog
+from wayfix.core.status import LOST, RIGHT, STATUSES, TRACKING
 from wayfix.core.trajectory import Trajectory
 from wayfix.evaluation.accuracy import Errors, compare_found
 from wayfix.evaluation.look_alikes import look_alikes
 from wayfix.evaluation.map_changes import MapChanges, map_changes
+from wayfix.geometry.polyline import leg_lengths
 from wayfix.geometry.se2 import compose
 from wayfix.io.logs import read_initial_poses, read_recorded_map, read_reference
 from wayfix.io.maps import load_map, map_files
 from wayfix.jobs.laser_logs import open_scans, say_choices
 from wayfix.jobs.replay import replay
 from wayfix.jobs.result import Result, concluded, paths_among, pose_columns
-from wayfix.localization.run import LOST, TRACKING, LocalizationRun
-from wayfix.localization.status import RIGHT, STATUSES
+from wayfix.localization.run import LocalizationRun
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.walls import walls_of
 from wayfix.registration.matcher import ScanMatcher
@@ -216,7 +217,7 @@ def _errors(run: LocalizationRun, truth: Trajectory) -> Errors | None:
 
 def _describe(run: LocalizationRun) -> dict[str, Any]:
     wheels = np.isfinite(run.odometry).any()
-    strides = np.hypot(*np.diff(run.odometry[:, :2] if wheels else run.poses[run.status != LOST, :2], axis=0).T)
+    strides = leg_lengths(run.odometry if wheels else run.poses[run.status != LOST])
     fits, stretches = run.fit[~np.isnan(run.fit)], list(_stretches(run))
     return {
         "scans": len(run.t),

@@ -13,11 +13,12 @@ import numpy as np
 
 from wayfix.console import notices, progress
 from wayfix.core.scans import GivenPose, LaserLog, Scan
+from wayfix.core.status import STATUSES, TRACKING
 from wayfix.errors import InputError
 from wayfix.jobs.localizer import Localizer
-from wayfix.localization.run import CAUSES, MOST_STRETCHES, TRACKING, LocalizationRun, Snapshot, Stretch
+from wayfix.localization.run import CAUSES, MOST_STRETCHES, LocalizationRun, Snapshot, Stretch
 from wayfix.localization.smoothing import merge_passes
-from wayfix.localization.status import STATUSES, Cause, Estimate
+from wayfix.localization.status import Cause, Estimate
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.settings.file import Settings, resolve
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wayfix.core.status import LOST, RIGHT, TRACKING, UNCERTAIN
 from wayfix.filters.beliefs import Gaussian
 from wayfix.filters.kalman.filter import KalmanFilter
 from wayfix.filters.kalman.imm import IMMFilter, ModeEstimates
@@ -29,10 +30,8 @@ WORKS_FOR, FAILS_FOR = 14_400.0, 20.0
 SLIP_SHARE = 0.1
 """As often and for as long, the wheels slip, and odometry errs by this share of what it does when it has failed."""
 WORKING, SLIPPING, FAILED = range(3)
-NEAR, SURE = 1.0, 0.95
-"""A pose is `tracking` if the robot is within so many metres of it with this probability."""
-TRACKING, UNCERTAIN, LOST = range(3)
-STATUSES = ("tracking", "uncertain", "lost")
+SURE = 0.95
+"""A pose is `tracking` if the robot is within `RIGHT` of it with this probability."""
 
 
 @dataclass(frozen=True)
@@ -85,14 +84,14 @@ def _status(chances: Array, covariances: Array, robot: SimpleNamespace) -> Array
 
 
 def chance_near(covariances: Array, more: float = 0.0) -> Array:
-    """That each position's error is under NEAR, with `more` variance along every axis.
+    """That each position's error is under RIGHT, with `more` variance along every axis.
 
     A whitened error has a uniform direction and a Rayleigh length. The mean over directions is by the midpoint rule.
     """
     xx, xy, yy = covariances[:, 0, 0], covariances[:, 0, 1], covariances[:, 1, 1]
     angles = np.linspace(0, np.pi, 9)[1::2, None]
     variances = (xx + yy) / 2 + more + np.cos(angles) * np.hypot((xx - yy) / 2, xy)
-    return 1 - np.exp(-(NEAR**2) / 2 / variances.clip(1e-12)).mean(axis=0)
+    return 1 - np.exp(-(RIGHT**2) / 2 / variances.clip(1e-12)).mean(axis=0)
 
 
 def _replace_by_particles(

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from wayfix.localization.status import TRACKING
+from wayfix.localization.status import SURE
 from wayfix.numerics.compiled import helper, kernel
 from wayfix.numerics.matrix3 import ZERO, Matrix3
 from wayfix.registration import hypotheses, icp
@@ -113,7 +113,7 @@ class Belief:
         right = _weigh(places, self.unplaced, matcher.usual, beams.shape[1], travel, jump)
         if jump > 0.5 and self._interrupted is None:
             self._interrupted = leader
-        elif places.item(WEIGHT) > TRACKING:
+        elif places.item(WEIGHT) > SURE:
             self._interrupted = None
         before = matcher.usual
         matcher.learn(fit, short, residual, right * min(travel, VIEW))
@@ -129,7 +129,7 @@ class Belief:
         found[:, WEIGHT] /= max(found[:, WEIGHT].sum() / most, 1.0)
         self._searched = True
         found[:, WEIGHT] *= self.unplaced[ELSEWHERE] / (1 if complete else 2)
-        in_doubt = self.unchecked or self.places[:, WEIGHT] @ self.places[:, LOOK_ALIKE] > 1 - TRACKING
+        in_doubt = self.unchecked or self.places[:, WEIGHT] @ self.places[:, LOOK_ALIKE] > 1 - SURE
         found[:, LOOK_ALIKE], self.unchecked = in_doubt, False
         self.unplaced[ELSEWHERE] = 0.0 if complete else found[:, WEIGHT].sum()
         self.places = np.vstack([self.places, found])
@@ -143,7 +143,7 @@ class Belief:
         if len(places) < 2:
             return False
         # A wrong leap costs more than doubt: a given start yields to a sure place that fits, or once it is ruled out.
-        sure = places[1, WEIGHT] * (1 - places[1, CHANGED]) > TRACKING and places[1, FIT] > self.matcher.usual.fit
+        sure = places[1, WEIGHT] * (1 - places[1, CHANGED]) > SURE and places[1, FIT] > self.matcher.usual.fit
         overruled = sure or not places[1, LOOK_ALIKE] or places[0, WEIGHT] < NEGLIGIBLE
         if changes := overruled and places[1, WEIGHT] > CLEARLY * places[0, WEIGHT]:
             places[:2], places[:, LOOK_ALIKE], self._misclick = places[1::-1].copy(), 0, 0.0

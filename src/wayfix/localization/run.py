@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from wayfix.core.scans import Scan
-from wayfix.localization.status import STATUSES, Cause
+from wayfix.core.status import STATUSES, TRACKING
+from wayfix.localization.status import Cause
 from wayfix.registration.sweeps import SweepOrder
 from wayfix.typedefs import Array
 
-TRACKING, UNCERTAIN, LOST = range(3)
 CAUSES = tuple(Cause)
 MOST_STRETCHES = 200
 """How many stretches a report lists and replays."""

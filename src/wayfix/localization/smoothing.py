@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from wayfix.core.status import RIGHT, TRACKING, UNCERTAIN
 from wayfix.geometry.se2 import wrap
-from wayfix.localization.run import CAUSES, TRACKING, UNCERTAIN, LocalizationRun
-from wayfix.localization.status import RIGHT, Cause
-from wayfix.localization.status import TRACKING as SURE
+from wayfix.localization.run import CAUSES, LocalizationRun
+from wayfix.localization.status import SURE, Cause
 from wayfix.registration.likelihood import GROSS, HAZARD
 
 AGREE = -2 * np.log(HAZARD)

@@ -1,15 +1,12 @@
 """How far a pose can be trusted, and why."""
 
 from enum import Enum
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
+from wayfix.core.status import Status
 from wayfix.typedefs import Array, Pose
 
-Status: TypeAlias = Literal["tracking", "uncertain", "lost"]
-STATUSES: tuple[Status, ...] = ("tracking", "uncertain", "lost")
-RIGHT = 1.0
-"""Metres from the robot within which a pose counts as right."""
-TRACKING = 0.9
+SURE = 0.9
 """The confidence that a robot can act on."""
 
 

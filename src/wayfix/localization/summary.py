@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from wayfix.core.status import RIGHT
 from wayfix.geometry.se2 import compose, wrap
-from wayfix.localization.status import RIGHT, TRACKING
+from wayfix.localization.status import SURE
 from wayfix.numerics.compiled import helper, kernel
 from wayfix.numerics.matrix3 import Matrix3, add, outer, sandwich, scaled, turning, write
 from wayfix.registration.hypotheses import WEIGHT, predicted
@@ -18,7 +19,7 @@ def summarize(places: Array, step: Array, frame: Array, covariance: Array) -> tu
     """After a step: the leader's pose in the world, the confidence in it, and the chance that it is near if right.
 
     `frame` holds the map's origin, then the variances of a pose anywhere on it, then the least that any can have.
-    The `covariance` (3, 3) is filled from the heaviest parts of the belief that together hold the weight TRACKING.
+    The `covariance` (3, 3) is filled from the heaviest parts of the belief that together hold the weight SURE.
     """
     pose, moment, _ = predicted(places, 0, step)
     held, near = places[0, WEIGHT], _chance_within(0.0, 0.0, moment)
@@ -27,9 +28,9 @@ def summarize(places: Array, step: Array, frame: Array, covariance: Array) -> tu
         other, own, _ = predicted(places, row, step)
         apart, weight = (other[0] - pose[0], other[1] - pose[1], wrap(other[2] - pose[2])), places[row, WEIGHT]
         confidence += weight * _chance_within(apart[0], apart[1], own)
-        weight = min(weight, max(TRACKING - held, 0.0))
+        weight = min(weight, max(SURE - held, 0.0))
         held, moment = held + weight, add(moment, scaled(weight, add(own, outer(apart))))
-    rest = max(TRACKING - held, 0.0)
+    rest = max(SURE - held, 0.0)
     moment = scaled(1 / (held + rest), add(moment, scaled(rest, _diagonal(frame[1]))))
     write(covariance.reshape(1, 9), 0, 0, sandwich(turning(frame[0, 2]), add(moment, _diagonal(frame[2]))))
     return compose((frame[0, 0], frame[0, 1], frame[0, 2]), pose), confidence, near

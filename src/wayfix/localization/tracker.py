@@ -6,11 +6,12 @@ from collections.abc import Generator
 import numpy as np
 
 from wayfix.core.scans import AT_REST, Scan
+from wayfix.core.status import Status
 from wayfix.geometry.se2 import composed, relative
 from wayfix.localization.belief import NOWHERE, Belief
 from wayfix.localization.estimates import densest_pose, geometric_median
 from wayfix.localization.monte_carlo import COMPACT, MonteCarlo
-from wayfix.localization.status import TRACKING, Cause, Estimate, Status
+from wayfix.localization.status import SURE, Cause, Estimate
 from wayfix.localization.summary import summarize
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.numerics.matrix3 import Matrix3, turning
@@ -20,6 +21,7 @@ from wayfix.registration.hypotheses import COVARIANCE, FIT, LASTING, ON_WALLS, W
 from wayfix.registration.icp import NEAR
 from wayfix.registration.likelihood import FOREIGN, HAZARD, VIEW
 from wayfix.registration.matcher import ScanMatcher
+from wayfix.registration.motion import SAME_PLACE
 from wayfix.registration.places import KEPT_EVERY, Trail
 from wayfix.settings.file import Settings
 from wayfix.typedefs import Array, Pose
@@ -63,7 +65,7 @@ class MapTracker:
 
     def take_over(self, other: "MapTracker") -> None:
         """From a tracker on another map of the same frame: its leading place, if that is sure and lies on this map."""
-        if not len(other.belief.places) or other.belief.places.item(WEIGHT) < TRACKING:
+        if not len(other.belief.places) or other.belief.places.item(WEIGHT) < SURE:
             return
         grid, leader = self.cloud.walls.grid, other.belief.places[0]
         pose = composed(other.cloud.walls.grid.origin, pose_of(other.belief.places, 0))
@@ -114,7 +116,7 @@ class MapTracker:
         before = pose_of(belief.places, 0) if len(belief.places) else None
         belief.predict(front.motion.step)
         travel = front.commit()
-        if front.overlap < 0.5 and belief.resume(beams):
+        if front.overlap < SAME_PLACE and belief.resume(beams):
             self._search, self._trail, self._unsearched, compared = None, Trail(), math.inf, False
             self._follow()
             before, step = self._cloud_pose, AT_REST
@@ -145,7 +147,7 @@ class MapTracker:
             self._search, self._unsearched = self._trail.places(self.matcher), 0.0
         elif needed:
             belief.add_places(belief.places[:0], complete=True)
-        if not self._first and len(belief.places) and belief.places.item(WEIGHT) > TRACKING:
+        if not self._first and len(belief.places) and belief.places.item(WEIGHT) > SURE:
             front.sweeps.weigh(scan, pose_of(belief.places, 0), self.matcher.tried_at, self.matcher.work)
         self._first = False
 
@@ -202,12 +204,12 @@ class MapTracker:
         confidence *= (1 - front.against_wheels) * (1 - self._covered() if self._blind else 1.0)
         fit, on_walls = (places.item(FIT), places.item(ON_WALLS)) if seeing and len(belief.places) else (math.nan,) * 2
         misfit, on_walls = min(1 - fit, 1.0), round(on_walls, 6)
-        if confidence >= TRACKING:
+        if confidence >= SURE:
             self._event = Cause.NONE
             return Estimate(t, pose, covariance, "tracking", Cause.NONE, on_walls, misfit, confidence)
         unplaced, leading = belief.unplaced.sum(), places.item(WEIGHT)
         status: Status = (
-            "lost" if unplaced > TRACKING or belief.unplaced[NOWHERE] > 0.5 or leading < SEARCH_AT / 2 else "uncertain"
+            "lost" if unplaced > SURE or belief.unplaced[NOWHERE] > 0.5 or leading < SEARCH_AT / 2 else "uncertain"
         )
         # The cause is whatever takes the most from the confidence.
         rivals = Cause.AMBIGUOUS if self._event in (Cause.NONE, Cause.SEARCHING) else self._event

@@ -5,6 +5,9 @@ import numpy as np
 from wayfix.numerics.compiled import kernel
 from wayfix.typedefs import Array
 
+MAX_REACH = 180
+"""Cells. The sum of two such squares still fits 16 bits."""
+
 
 def wall_surface(occupied: Array) -> Array:
     """The occupied cells in which a beam may end.
@@ -22,7 +25,7 @@ def _eroded(cells: Array) -> Array:
 
 
 def squared_distance(targets: Array, reach: int) -> Array:
-    """uint16 squared distance in cells from each cell's centre to the nearest target's, held at reach² (reach ≤ 180).
+    """uint16 squared distance in cells from each cell's centre to the nearest target's, held at reach².
 
     The reach makes this a few vector passes, some twenty times quicker than a full distance transform.
     """

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from wayfix.errors import InputError
-from wayfix.maps.distance import squared_distance, wall_surface
+from wayfix.maps.distance import MAX_REACH, squared_distance, wall_surface
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.raycast import RayCaster
 from wayfix.typedefs import Array
@@ -24,7 +24,7 @@ class Walls:
         if grid.occupied.all():
             raise InputError("every cell of the map is occupied; check its negate and occupied_thresh")
         self.grid = grid
-        self.reach = int(np.clip(round(REACH / grid.resolution), 4, 180))
+        self.reach = int(np.clip(round(REACH / grid.resolution), 4, MAX_REACH))
         self.squared: Array = squared_distance(np.pad(wall_surface(grid.occupied), BORDER), self.reach)
         """Squared cells to the centre of the nearest surface cell. Look-ups off the map land on its far rim."""
         self.squared[[0, 1, -2, -1]] = self.squared[:, [0, 1, -2, -1]] = self.reach**2

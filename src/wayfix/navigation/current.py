@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wayfix.core.drives import GRAVITY
+from wayfix.core.units import GRAVITY
 from wayfix.filters.kalman.jacobians import restart
 from wayfix.filters.kalman.workspace import WorkRecord, slots
 from wayfix.navigation import priors

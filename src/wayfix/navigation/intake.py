@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from wayfix.core.drives import GRAVITY
+from wayfix.core.units import GRAVITY
 from wayfix.navigation import priors
 from wayfix.navigation.memory import ABSENT, FilterSetup, FilterStep, StepFix, Three
 from wayfix.navigation.signals import Signal, add_sample, expiry, hold_time, take

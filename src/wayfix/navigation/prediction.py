@@ -6,7 +6,7 @@ one of the IMU's is really w + w × δ.
 
 import numpy as np
 
-from wayfix.core.drives import GRAVITY
+from wayfix.core.units import GRAVITY
 from wayfix.filters.kalman.jacobians import blank_jacobian, propagate
 from wayfix.filters.kalman.workspace import WorkRecord, slots
 from wayfix.geometry.rotations import IDENTITY, conjugate, exp, multiply, rotate

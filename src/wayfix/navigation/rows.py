@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wayfix.core.drives import GRAVITY
+from wayfix.core.units import GRAVITY
 from wayfix.filters.kalman.jacobians import blank_jacobian, project
 from wayfix.filters.kalman.workspace import WorkRecord, slots
 from wayfix.geometry.rotations import IDENTITY, conjugate, exp, from_yaw, multiply, rotate, yaw_of

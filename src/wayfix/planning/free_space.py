@@ -6,7 +6,7 @@ import numpy as np
 
 from wayfix.errors import InputError, within_limit
 from wayfix.geometry.se2 import between
-from wayfix.maps.distance import squared_distance
+from wayfix.maps.distance import MAX_REACH, squared_distance
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.raycast import RayCaster
 from wayfix.numerics.compiled import kernel
@@ -14,7 +14,6 @@ from wayfix.planning.footprint import Footprint
 from wayfix.planning.turns import Turns
 from wayfix.typedefs import Array
 
-MAX_REACH = 180  # cells, as `squared_distance` allows
 MAX_RADIUS = MAX_REACH - 10  # cells, so that some gap is left to measure
 INSIDE = 0.49  # cells from a cell's centre, within which rounding cannot move a point into the next
 HEADINGS = 64  # that are tried where none is given

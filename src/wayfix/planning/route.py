@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from wayfix.errors import within_limit
 from wayfix.geometry.polyline import leg_lengths, pieces
 from wayfix.geometry.se2 import wrap
+from wayfix.numerics.series import runs_of
 from wayfix.planning.robot import Robot
 from wayfix.planning.safety import risk, turn_risk
 from wayfix.planning.search import Query
@@ -90,7 +91,7 @@ class Route:
 
     def failures(self) -> list[dict[str, Any]]:
         """Each unsafe stretch: where along the route it lies, and its worst point."""
-        bounds = np.flatnonzero(np.diff(self.unsafe, prepend=False, append=False)).reshape(-1, 2)
+        bounds = runs_of(self.unsafe)
         distances, std, stretches = self.distances, self.std, []
         for first, last in bounds:
             row = first + np.argmax(self.risks[first:last] + 1e9 * self.blocked[first:last])

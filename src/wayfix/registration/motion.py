@@ -47,6 +47,8 @@ FREE_STD = 0.15
 """How much a step that the wheels do not give may differ from the one before [m, rad]."""
 SMOOTHING = 0.5
 """The share of the latest scan in the velocity, so that one correction does not carry on as speed."""
+SAME_PLACE = 0.5
+"""Two scans are of one place if this share of the returns of one lies on the other."""
 MISLED = 0.25
 """The power to which the wheels' posterior is raised for the covariance, since a moving crowd can mislead a match."""
 AGAINST = 0.25
@@ -146,7 +148,7 @@ def _observe(
 
     change, still = between(last, step), measured and wheels[0].held > 0 and not wheels[0].waiting
     unseen = applied(kept, change) if still else AT_REST  # where no scan can tell, still wheels are believed
-    borne_out = not overlap < 0.5  # a step to where nothing matches, as over a gap, is no measure of speed
+    borne_out = not overlap < SAME_PLACE  # a step to where nothing matches, as over a gap, is no measure of speed
     for i in range(3):
         state.velocity[i] += SMOOTHING * ((change[i] - unseen[i]) * borne_out - state.velocity[i])
         state.estimate[i] = out[0, POSE + i] = step[i]

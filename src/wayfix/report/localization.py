@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from wayfix.core.status import LOST, RIGHT, STATUSES, TRACKING, UNCERTAIN
 from wayfix.core.trajectory import Trajectory
 from wayfix.evaluation.accuracy import Errors
 from wayfix.evaluation.map_changes import MapChanges
+from wayfix.geometry.polyline import leg_lengths
 from wayfix.geometry.se2 import between, compose, transform
-from wayfix.localization.run import LOST, MOST_STRETCHES, TRACKING, UNCERTAIN, LocalizationRun
-from wayfix.localization.status import RIGHT, STATUSES
-from wayfix.localization.status import TRACKING as SURE
+from wayfix.localization.run import MOST_STRETCHES, LocalizationRun
+from wayfix.localization.status import SURE
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.models.scan import END_X, END_Y, pick_beams
 from wayfix.report import figure as style
@@ -76,7 +77,7 @@ def _add_map_changes(page: Page, grid: OccupancyGrid, changes: MapChanges, summa
 
 def _path(run: LocalizationRun, shown: Array) -> tuple[Array, Array]:
     """x and y of the rows `shown`, broken where rows are left out or the pose jumps."""
-    jumps = np.append(np.hypot(*np.diff(run.poses[:, :2], axis=0).T) > 2.0, False)
+    jumps = np.append(leg_lengths(run.poses) > 2.0, False)
     x, y = np.where(shown & ~jumps, run.poses[:, :2].T, np.nan)
     return x, y
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from wayfix.calibration.matched_track import MatchedTrack
 from wayfix.calibration.odometry_fit import held_out_errors
+from wayfix.geometry.polyline import leg_lengths
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.report import figure as style
 from wayfix.report.figure import Figure, faded, map_figure
@@ -96,7 +97,7 @@ def _reckoned(track: MatchedTrack, settings: Settings) -> tuple[Array, Array]:
     """x and y by odometry through the held-out rows, broken where it starts again."""
     forward, left, turn = track.calibrated_steps(settings.motion)
     rows = np.flatnonzero(track.part(held=True))
-    legs = np.cumsum(np.hypot(*np.diff(track.poses[:, :2], axis=0)[rows].T)) // RECKONED
+    legs = np.cumsum(leg_lengths(track.poses)[rows]) // RECKONED
     paths = [np.zeros(0, complex)]
     for leg in np.split(rows, 1 + np.flatnonzero((np.diff(rows) > 1) | (np.diff(legs) > 0))) if len(rows) else ():
         x, y, yaw = track.poses[leg[0]]

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wayfix.core.drives import GRAVITY, DriveLog, Fixes, Imu, Odometer
+from wayfix.core.drives import DriveLog, Fixes, Imu, Odometer
 from wayfix.core.trajectory import Trajectory
+from wayfix.core.units import GRAVITY
 from wayfix.geometry.geodesy import LocalFrame
 from wayfix.geometry.se2 import transform, wrap
 from wayfix.models.arc import drive

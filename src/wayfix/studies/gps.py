@@ -71,7 +71,10 @@ def run(options: Options, settings: Settings, threads: int | None) -> Study:
         for name, error in errors.items()
     }
 
-    ground, rows = track_figure(track, fixes, result.rejected, truth), np.linspace(0, len(t) - 1, STOPS).astype(int)
+    ground, rows = (
+        track_figure(track, fixes, result.rejected, truth, result.summary["outages"]),
+        np.linspace(0, len(t) - 1, STOPS).astype(int),
+    )
     ground.layout["height"] = 560
     history = shade_outages(Figure("Error", "time [s]", "[m]", height=560).by_decades(), result.summary["outages"], 0.0)
     for name, path in paths.items():

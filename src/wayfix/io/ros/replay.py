@@ -7,12 +7,12 @@ import numpy as np
 
 from wayfix.console import progress
 from wayfix.core.scans import AT_REST, LaserLog
+from wayfix.core.status import LOST, STATUSES
 from wayfix.geometry.se2 import between, compose
 from wayfix.geometry.se3 import in_space
 from wayfix.io.ros.messages import StampedTransform
 from wayfix.io.ros.writer import BagWriter, recorded
-from wayfix.localization.run import CAUSES, LOST, LocalizationRun
-from wayfix.localization.status import STATUSES
+from wayfix.localization.run import CAUSES, LocalizationRun
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.typedefs import FilePath, Pose
 

@@ -10,11 +10,11 @@ from wayfix.calibration.odometry_check import clock_offset
 from wayfix.calibration.odometry_fit import LONG, held_out_errors
 from wayfix.calibration.setup_check import motions_of
 from wayfix.core.scans import LaserLog
+from wayfix.core.status import LOST, TRACKING
 from wayfix.core.trajectory import Trajectory
 from wayfix.errors import InputError
 from wayfix.jobs.laser_logs import open_scans
 from wayfix.jobs.localize import localize
-from wayfix.localization.run import LOST, TRACKING
 from wayfix.maps.grid import OccupancyGrid
 from wayfix.maps.walls import walls_of
 from wayfix.registration.matcher import ScanMatcher
