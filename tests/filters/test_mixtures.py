@@ -202,7 +202,7 @@ def test_a_sensors_own_gate_gives_far_clutter_no_weight(outliers, gate):
     kf = make_filter(Motion(matrix=1, noise=0), Gaussian(0, 1))
     sensor = Sensor(matrix=1, noise=1, gate=0.95, outliers=outliers)
     assert wf.pda_update(kf, sensor, [30.0], clutter=0.01, gate=gate) == pytest.approx(0, abs=1e-12)
-    assert (kf.mean, kf.covariance) == (0, 1)
+    assert (kf.mean.item(), kf.covariance.item()) == pytest.approx((0, 1), abs=1e-12)
 
 
 @pytest.mark.parametrize("transitions", [np.eye(2), [[0, 1], [0, 1]]])

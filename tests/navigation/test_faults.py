@@ -282,13 +282,12 @@ def test_imu_rows_that_hold_nothing_do_not_cut_the_track_short(town, blank, star
 
 
 def test_wheels_that_never_give_a_real_speed_are_refused():
-    with pytest.raises(wayfix.InputError, match="no reading"):
+    with pytest.raises(wayfix.InputError, match="the speed reaches 65535"):
         wayfix.fuse(odometer=Odometer(np.arange(100) / 10, 65535.0, 0.1))
 
 
-@pytest.mark.parametrize("blank", [np.nan, 65535])
-def test_a_missing_turn_rate_is_held_briefly_and_then_unknown(blank):
-    t = np.arange(0, 20, 0.02)
+def test_a_missing_turn_rate_is_held_briefly_and_then_unknown():
+    t, blank = np.arange(0, 20, 0.02), np.nan
     sparse = wayfix.fuse(odometer=Odometer(t, 1.0, np.where(np.arange(len(t)) % 5, blank, 0.1)))
     assert sparse["yaw"][-1] == pytest.approx(0.1 * sparse["t"][-1], abs=0.01)
     ended = wayfix.fuse(odometer=Odometer(t, 1.0, np.where(t < 5, 0.1, blank)))

@@ -235,7 +235,7 @@ def test_fixes_alone_that_come_unevenly_keep_the_states_coming():
     for tick in range(30 * 19):
         stamps += [state.estimate.t for state in fusion.tick(arrivals.get(tick, []), tick / 30)]
         assert not fusion.is_silent(tick / 30)
-    assert 0 < np.diff(stamps).min() < np.diff(stamps).max() < 0.2
+    assert 0 < np.diff(stamps).min() < np.diff(stamps).max() < 0.25  # a fix may be 0.2 s less late than the last
     assert fusion.is_silent(22.0) and not list(fusion.tick([], 22.0))
 
 

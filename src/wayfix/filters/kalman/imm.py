@@ -229,8 +229,7 @@ class IMMFilter:
         ends = [Gaussian.unchecked(work.mean.copy(), work.covariance.copy()) for work in works[:count]]
         if smooth and not status:
             mixtures.merge(works[-1].address, _parts(beliefs), self._chances)
-            before = np.vstack([self._chances, history[:-1]])
-            status, k, stream, mode = mixtures.smooth(*walk, means, covariances, before, history)
+            status, k, stream, mode = mixtures.smooth(*walk, means, covariances, self._chances, history)
         if status:
             fail_in_log(status, schedule, (k, stream), motions[mode], works[mode])
         if advance:

@@ -152,15 +152,15 @@ def _keep_part(modes: ModesRecord, j: int) -> None:
 
 
 @helper
-def _hand_over(modes: ModesRecord, j: int, mixing: Matrix) -> bool:
-    """Widen mode j by what the modes that it takes over from left open. Returns whether that is anything."""
+def _hand_over(modes: ModesRecord, j: int, earlier: Matrix) -> bool:
+    """Widen mode j by what the `earlier` modes, of these chances, left open. Returns whether that is anything."""
     work, widened = _work(modes, j), False
     covariance, variances = slots(work).covariance, matrix_at(modes.handover, work.tangent_size)
     for i in span(modes.count):
         if i != j:
             for a in span(work.tangent_size):
-                covariance[a, a] += mixing[j, i] * variances[i, a]
-                widened |= mixing[j, i] * variances[i, a] > 0.0
+                covariance[a, a] += earlier[0, i] * variances[i, a]
+                widened |= earlier[0, i] * variances[i, a] > 0.0
     return widened
 
 
@@ -199,7 +199,7 @@ def forward(
             for j in span(count):
                 chances[0, j] = spare[0, j]
                 _merge(_work(modes, j), parts, count, from_row(mixing, j))
-                _hand_over(modes, j, mixing)
+                _hand_over(modes, j, from_row(mixing, j))
                 status = _predict(modes, j, controls, step, k)
                 if status != OK:
                     return status, k, 0, j
@@ -227,17 +227,19 @@ def forward(
 
 @lean_kernel
 def smooth(
-    address: int, streams: int, steps: Array, means: Array, covariances: Array, before: Array, history: Array
+    address: int, streams: int, steps: Array, means: Array, covariances: Array, start: Array, history: Array
 ) -> tuple[int, int, int, int]:
     """Smooth `forward`'s chances in place (Kim, 1994), then filter and smooth one Gaussian under the weighted motions.
 
     That is an ordinary RTS smoother, so it is stable. One that revises a Gaussian for each mode can run away. The
-    last workspace holds the start. `before` has the filter's chances before each step.
+    last workspace holds the start. Its modes have the chances `start`.
     """
-    modes, chances, weights = modes_at(address), view_of(before), view_of(history)
-    count, work, last = modes.count, _work(modes, modes.count), len(steps) - 1
+    modes, weights = modes_at(address), view_of(history)
+    count, work, spare = modes.count, _work(modes, modes.count), matrix_at(modes.scratch + 8 * modes.count, modes.count)
+    transitions, mixing, last = matrix_at(modes.transitions, count), from_row(spare, 2), len(steps) - 1
     for k in range(last, 0, -1):
-        mixing = _mixing(modes, steps[k].dt, from_row(chances, k))
+        leaves = _leaves(modes.memory, steps[k].dt) if steps[k].dt > 0.0 else 0.0
+        _switch(transitions, count, leaves, from_row(weights, k - 1), mixing, spare)
         for i in span(count):
             weights[k - 1, i] = 0.0
             for j in span(count):
@@ -245,8 +247,8 @@ def smooth(
     for k in span(len(steps)):
         stream = stream_at(streams + steps[k].stream * STREAM_BYTES)
         if steps[k].dt > 0.0:
-            mixing = _mixing(modes, steps[k].dt, from_row(chances, k))
-            status, mode = _predict_blend(modes, stream_at(streams), steps[k], k, mixing, from_row(weights, k), False)
+            earlier = from_row(weights, k - 1) if k else view_of(start)
+            status, mode = _predict_blend(modes, stream_at(streams), steps[k], k, earlier, from_row(weights, k), False)
             if status != OK:
                 return status, k, 0, mode
         if steps[k].stream and stream.model:
@@ -263,8 +265,7 @@ def smooth(
             copy(later_mean, w.mean, 1, size)
             copy(later_covariance, w.covariance, n, n)
             _load(work, mean, covariance)
-            mixing = _mixing(modes, steps[k].dt, from_row(chances, k))
-            _predict_blend(modes, stream_at(streams), steps[k], k, mixing, from_row(weights, k), True)
+            _predict_blend(modes, stream_at(streams), steps[k], k, from_row(weights, k - 1), from_row(weights, k), True)
             copy(w.output_mean, w.mean, 1, size)
             copy(w.output_covariance, w.covariance, n, n)
             _load(work, mean, covariance)
@@ -272,14 +273,6 @@ def smooth(
         copy_exactly(mean, w.mean, 1, size)
         copy_exactly(covariance, w.covariance, n, n)
     return OK, 0, 0, 0
-
-
-@routine
-def _mixing(modes: ModesRecord, dt: float, chances: Matrix) -> Matrix:
-    """In row j, the chances of the modes that j comes from over a step."""
-    spare, leaves = from_row(matrix_at(modes.scratch, modes.count), 1), _leaves(modes.memory, dt) if dt > 0.0 else 0.0
-    _switch(matrix_at(modes.transitions, modes.count), modes.count, leaves, chances, from_row(spare, 2), spare)
-    return from_row(spare, 2)
 
 
 @helper
@@ -290,10 +283,11 @@ def _load(work: WorkRecord, mean: Matrix, covariance: Matrix) -> None:
 
 @routine
 def _predict_blend(
-    modes: ModesRecord, controls: StreamRecord, step: np.void, k: int, mixing: Matrix, weights: Matrix, crosses: bool
+    modes: ModesRecord, controls: StreamRecord, step: np.void, k: int, earlier: Matrix, weights: Matrix, crosses: bool
 ) -> tuple[int, int]:
     """Take the last workspace through step k by all motions. Returns a status and mode.
 
+    One Gaussian does not remember its mode, so each mode takes over from all, by their `earlier` chances.
     If it `crosses`, the workspace also gets the cross covariance.
     """
     whole = _work(modes, modes.count)
@@ -301,7 +295,7 @@ def _predict_blend(
     for j in span(modes.count):
         work = _work(modes, j)
         _load(work, w.mean, w.covariance)
-        widened = _hand_over(modes, j, mixing)
+        widened = _hand_over(modes, j, earlier)
         status = _predict(modes, j, controls, step, k)
         _keep_part(modes, j)
         if status == OK and widened and crosses:  # a handover is noise, which the earlier state does not share
