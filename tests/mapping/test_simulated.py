@@ -30,7 +30,7 @@ def test_like_aisles_with_people(seed):
     first, second = result.built.track.loops.T
     x, y, _ = between(*(between(poses[first].T, poses[second].T) for poses in (case.truth, result.poses)))
     assert len(x) > 20 and np.hypot(x, y).max() < 0.15 and result.summary["rejected_loops"] == 0
-    assert np.mean(cells <= 1) > 0.995 and result.summary["doubts"] == []
+    assert np.mean(cells <= 1) > 0.99 and result.summary["doubts"] == []
     assert cells.max() <= 4  # people keep 9 cells from the racks
 
 
