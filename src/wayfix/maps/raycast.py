@@ -92,14 +92,13 @@ def cast(squares: Array, rays: Array, reach: np.float32, found: Array) -> None:
                 i, j = lane[column + k], lane[row + k]
                 to_x, to_y = (i + leap - lane[x + k]) * lane[per_x + k], (j + leap - lane[y + k]) * lane[per_y + k]
                 t = min(to_x, to_y)
-                slide_i = min(max(np.floor(lane[x + k] + t * lane[dx + k]), i), i + leap - f32(1))
-                slide_j = min(max(np.floor(lane[y + k] + t * lane[dy + k]), j), j + leap - f32(1))
-                going = leap > 0
-                lane[column + k] = (i + leap if to_x <= to_y else slide_i) if going else i
-                lane[row + k] = (slide_j if to_x <= to_y else j + leap) if going else j
-                lane[length + k] = t if going else lane[length + k]
+                slide_i = max(i, min(i + leap - f32(1), np.floor(lane[x + k] + t * lane[dx + k])))
+                slide_j = max(j, min(j + leap - f32(1), np.floor(lane[y + k] + t * lane[dy + k])))
+                lane[column + k], lane[row + k] = (i + leap, slide_j) if to_x <= to_y else (slide_i, j + leap)
+                going = min(leap, f32(1))  # a blend, as a choice would compile to a masked store
+                lane[length + k] = going * t + (f32(1) - going) * lane[length + k]
                 lane[side + k] = leap
-                moving = i32(moving + going)
+                moving = i32(moving + (leap > 0))
             if 4 * moving > live:
                 continue
             # Most have stopped: write their lengths, and move the rest to the front.

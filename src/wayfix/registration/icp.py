@@ -94,12 +94,16 @@ def associate(surface: Surface, beams: Array, pose: Pose, noise: Noise, work: Ar
     else:
         for b in range(count):
             work[MISS + b], work[BEST + b] = np.inf, 0
+        # Positive floats are ordered as their bits are. A choice between floats would compile to a masked store, which
+        # is several times slower without AVX-512. Rows rise, so the greatest that came nearer is the nearest.
+        bits = work.view(np.int32)
         for row in range(1, len(table)):
-            at_x, at_y, number = table[row, columns.X], table[row, columns.Y], f32(row)
-            for b in range(count):
-                dx, dy, least, best = work[POINT_X + b] - at_x, work[POINT_Y + b] - at_y, work[MISS + b], work[BEST + b]
-                square = dx * dx + dy * dy
-                work[MISS + b], work[BEST + b] = square if square < least else least, number if square < least else best
+            at_x, at_y, number = table[row, columns.X], table[row, columns.Y], f32(row).view(np.int32)
+            for b in range((count + 7) & -8):  # whole vectors
+                dx, dy, least = work[POINT_X + b] - at_x, work[POINT_Y + b] - at_y, bits[MISS + b]
+                square = f32(dx * dx + dy * dy).view(np.int32)
+                bits[MISS + b] = min(square, least)
+                bits[BEST + b] = max(number if square < least else i32(0), bits[BEST + b])
     flat = table.reshape(-1)
     for b in range(count):
         first = u32(i32(work[BEST + b])) * u32(columns.COLUMNS)

@@ -82,7 +82,7 @@ def search(walls: Walls, beams: Array) -> Generator[None, None, Places]:
     best, heading = np.zeros(places.size + RUN, u8), np.zeros(places.size + RUN, u8)
     found, least, complete_above = np.empty((0, 3), np.int64), 1, 0
     for sector in range(SECTORS):
-        best[:] = 0
+        best[:] = heading[:] = 0
         yaws = (sector * per_sector + np.arange(per_sector)) * 2 * np.pi / (SECTORS * per_sector)
         across, up = np.rint(transform((0.0, 0.0, yaws[:, None]), x, y)).astype(np.int64)
         offsets = layer + up * width + across
@@ -154,7 +154,8 @@ def _score(image: Array, starts: Array, offsets: Array, first_turn: int, best: A
                 for i in range(RUN):
                     total[i] += a[i] + b[i] + c[i] + d[i] + e[i] + f[i] + g[i] + h[i]
             for i in range(RUN):
-                run_heading[i] = u8(first_turn + turn) if total[i] > run_best[i] else run_heading[i]
+                # Turns rise, so a maximum picks the new one. AVX2 cannot store bytes under a condition.
+                run_heading[i] = max(run_heading[i], u8(first_turn + turn) if total[i] > run_best[i] else u8(0))
                 run_best[i] = max(total[i], run_best[i])
 
 
