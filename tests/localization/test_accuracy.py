@@ -36,7 +36,7 @@ def test_carmen_logs_are_accurate_and_honest(data, name, rmse, seed):
 
 
 @pytest.mark.parametrize(
-    "rmse", [0.063, pytest.param(0.057, marks=pytest.mark.xfail(reason="the goal; it gives 0.060"))]
+    "rmse", [0.063, pytest.param(0.057, marks=pytest.mark.xfail(reason="the goal; it gives 0.060 to 0.062"))]
 )
 def test_killian(data, rmse):
     case = carmen(data / "killian")
