@@ -193,10 +193,10 @@ def test_a_reader_finds_their_way(shown):
     assert page.evaluate(CURSORS) == pytest.approx([result.summary["duration"] / 2] * 5, abs=0.5)
     assert float(page.inner_text("output").split()[0]) == pytest.approx(result.summary["duration"] / 2, abs=0.7)
 
-    for width in 1280, 375:
+    for width in 1000, 375:
         page.set_viewport_size({"width": width, "height": 800})
-        page.reload()
-        page.wait_for_selector("body[data-drawn]", timeout=120_000)
+        fits = "plot => Math.abs(plot.layout.width - plot.clientWidth) < 1 && plot.clientHeight > 200"
+        page.wait_for_function(f"[...document.querySelectorAll('.plot')].every({fits})", timeout=120_000)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         for one in page.locator(".plot:has(.legend)").all():
             bar, legend = (one.locator(part).bounding_box() for part in (".modebar", ".legend"))

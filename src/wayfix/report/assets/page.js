@@ -1,5 +1,4 @@
 const config = {
-  responsive: true,
   displaylogo: false,
   showSendToCloud: false,
   modeBarButtonsToRemove: ["select2d", "lasso2d", "zoomIn2d", "zoomOut2d", "autoScale2d"],
@@ -22,8 +21,8 @@ function shapes(plot) {
 // A map that has a row to itself is only as tall as its width needs. On a touch screen, a swipe scrolls the page
 // until the toolbar's zoom is chosen.
 function forDevice(element, { data, layout: { height, margin, xaxis, yaxis } }) {
-  const fitted = matchMedia("(pointer: coarse)").matches ? { dragmode: false } : {};
   const width = element.clientWidth;
+  const fitted = matchMedia("(pointer: coarse)").matches ? { width, dragmode: false } : { width };
   if (!yaxis.scaleanchor || width < element.closest(".row").clientWidth) return fitted;
   const span = (axis) => Math.abs(axis.range?.[1] - axis.range?.[0]);
   const needed = Math.max((span(yaxis) / span(xaxis) || 1) * (width - margin.l - margin.r), 180);
@@ -95,6 +94,12 @@ function start(figure) {
     }
   }
   plots.forEach((plot, index) => plot.timed && shareCursor(elements[index], plot));
+  // Plotly's own `responsive` would drop each plot's height.
+  let width = figure.clientWidth;
+  new ResizeObserver(() => {
+    if (width !== figure.clientWidth) requestAnimationFrame(show);
+    width = figure.clientWidth;
+  }).observe(figure);
   return show();
 }
 
