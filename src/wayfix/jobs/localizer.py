@@ -111,6 +111,9 @@ class Localizer:
             for index in range(12):
                 localizer.step(index, (index / 4, 0, 0), ranges + index / 1000, lasers[index % 2], (1, 0, 0))
             localizer.some_particles(1)
+        localizer = Localizer(room, settings=settings)
+        localizer.reset((31, 21, 0), np.diag([1, 1, 0.01]))  # so wide that it is matched in parts
+        localizer.step(0, (0, 0, 0), ranges, lasers[0])
 
     @property
     def against_sweep(self) -> dict[str, float]:

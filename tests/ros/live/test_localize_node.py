@@ -79,11 +79,11 @@ def test_a_kidnapping_a_new_map_a_search_and_a_looping_bag(tour):
         robot.bring_up(case.grid)
         assert errors(robot.drive(case.scans[:60]), case.truth[:60]).max() < 0.15
         assert robot.last("status") == "tracking"
-        held, said = robot.poses(case.scans[59:60])[0], len(robot.heard["status"])
-        poses = robot.drive(case.scans[60:120])
-        assert "lost" in [one.data for one in robot.heard["status"][said:]]
-        assert any("was moved" in one.data for one in robot.heard["cause"])
-        assert robot.last("status") == "tracking"
+        held = robot.poses(case.scans[59:60])[0]
+        moved = robot.drive(case.scans[60:61])  # a latched topic keeps only its latest, and the loss lasts one scan
+        robot.until(lambda: robot.last("status") == "lost" and "was moved" in robot.last("cause"))
+        poses = np.vstack([moved, robot.drive(case.scans[61:120])])
+        robot.until(lambda: robot.last("status") == "tracking")
         # Each pose is either the old one carried on by odometry, or the right one.
         carried = np.array(
             [compose(held, between(case.scans[59].odometry, one.odometry)) for one in case.scans[60:120]]
