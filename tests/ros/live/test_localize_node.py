@@ -81,7 +81,7 @@ def test_a_kidnapping_a_new_map_a_search_and_a_looping_bag(tour):
         assert robot.last("status") == "tracking"
         held = robot.poses(case.scans[59:60])[0]
         moved = robot.drive(case.scans[60:61])  # a latched topic keeps only its latest, and the loss lasts one scan
-        robot.until(lambda: robot.last("status") == "lost" and "was moved" in robot.last("cause"))
+        robot.until(lambda: robot.last("status") == "lost" and "is moved" in robot.last("cause"))
         poses = np.vstack([moved, robot.drive(case.scans[61:120])])
         robot.until(lambda: robot.last("status") == "tracking")
         # Each pose is either the old one carried on by odometry, or the right one.
@@ -93,7 +93,7 @@ def test_a_kidnapping_a_new_map_a_search_and_a_looping_bag(tour):
         assert not found[0]
         assert found[found.argmax() :].all()
         reports = [one for array in robot.heard["/diagnostics"] for one in array.status]
-        assert {one.level for one in reports if "was moved" in one.message and "lost" in one.message} == {b"\2"}
+        assert {one.level for one in reports if "is moved" in one.message and "lost" in one.message} == {b"\2"}
         assert reports[-1].level == b"\0"
 
         shift = (30.0, -12.0, 0.7)
